@@ -1,0 +1,166 @@
+"""Expression as every tool reads it."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from tqdm import tqdm
+
+from ..compute import ordered_map, thread_count
+from ..errors import InputError, OncoverseWarning
+from ..genes import GeneIndex, is_mostly_genes
+from ._kernels import add_repeats, scale_rows, take_columns
+from ._rows import Block, Reader
+from ._scale import row_log_bases, undo_log
+from ._source import choose_source
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+logger = logging.getLogger("oncoverse")
+Result = TypeVar("Result")
+
+
+def rna_of(data: Any) -> AnnData:
+    """Return an AnnData as it is, or the RNA modality of a MuData."""
+    if hasattr(data, "mod") and hasattr(data, "obs"):
+        names = [name for name in data.mod if name.lower() in ("rna", "gex") or len(data.mod) == 1]
+        if len(names) != 1:
+            raise InputError(f"Cannot tell which of {list(data.mod)} is RNA. Pass that one: mdata['name'].")
+        return data.mod[names[0]]
+    if not (hasattr(data, "obs") and hasattr(data, "layers")):
+        raise TypeError(
+            f"Expected an AnnData or MuData, got {type(data).__name__}. "
+            "Wrap a cells-by-genes table in anndata.AnnData(), or read a file with anndata.read_h5ad()."
+        )
+    return data
+
+
+def _check_layout(adata: AnnData) -> None:
+    if adata.n_obs == 0:
+        raise InputError("The object has no cells. Check the filter or subset that produced it.")
+    if adata.n_vars == 0 and adata.raw is None:
+        raise InputError("The object has no genes. Check the filter or subset that produced it.")
+    if adata.is_view and adata.isbacked:
+        raise InputError(
+            "anndata cannot store results in a subset of a backed file. Pass the whole object, whose cells "
+            "are streamed, or load the subset first: adata[...].to_memory()."
+        )
+
+
+class Expression:
+    """The expression in an AnnData: which matrix, on what scale, for which genes.
+
+    Parameters
+    ----------
+    adata
+        Cells by genes: dense, CSR or CSC, in memory, backed or dask. It is never changed.
+    layer, use_raw
+        The matrix to read. By default `.raw` if it has more genes than `X`, else `X`; a matrix
+        that is z-scored is passed over for a counts layer or `.raw`.
+    scale
+        The scale of that matrix, or of `X` if none is named. By default it is worked out.
+    """
+
+    def __init__(
+        self, adata: AnnData, *, layer: str | None = None, use_raw: bool | None = None, scale: str | None = None
+    ) -> None:
+        _check_layout(adata)
+        self.n_cells: int = adata.n_obs
+        self._source = choose_source(adata, layer, use_raw, scale)
+        self.genes = GeneIndex(self._source.var)
+        if is_mostly_genes(adata.obs_names) and not any(self.genes.symbols()[:: -(-self.genes.n_genes // 50)]):
+            raise InputError(
+                "The matrix looks transposed: obs_names are genes and var_names are not. "
+                "Cells must be rows: pass adata.T."
+            )
+        source = self._source
+        logger.info(
+            "Reading %s%s as %s (%s): %d %s genes; %d repeated columns added to their genes.",
+            *(source.name, f", because {source.reason}," if source.reason else ""),
+            *(source.verdict.name, source.verdict.basis),
+            *(self.genes.n_genes, self.genes.species, self.genes.n_merged),
+        )
+
+    def provenance(self) -> dict[str, str | int]:
+        """Describe what was read, in values that `uns` can store."""
+        return {
+            "source": self._source.name,
+            "source_reason": self._source.reason,
+            "scale": self._source.verdict.name,
+            "scale_basis": self._source.verdict.basis,
+            "species": self.genes.species,
+            "n_genes": self.genes.n_genes,
+            "n_merged_columns": self.genes.n_merged,
+        }
+
+    def warn_if_scale_assumed(self) -> None:
+        """For methods whose result depends on the base of a log."""
+        if self._source.verdict.basis == "assumed":
+            warnings.warn(
+                f"{self._source.name} looks logged, but nothing in it shows the base. It was read as a "
+                "natural log. Pass scale='log1p' to confirm that, or scale='log2' or 'linear' to correct it.",
+                OncoverseWarning,
+                stacklevel=3,
+            )
+
+    def map_blocks(
+        self,
+        function: Callable[[Block], Result],
+        *,
+        genes: NDArray[np.int32] | None = None,
+        total: float | None = None,
+        n_jobs: int | None = None,
+    ) -> Iterator[tuple[slice, Result]]:
+        """Apply `function` to each block of cells, on threads, and yield its rows and result in order.
+
+        Blocks are linear, hold no zeros, have one entry a gene, and are `function`'s to overwrite.
+
+        Parameters
+        ----------
+        genes
+            Distinct positions from `self.genes`, or -1. Column i of a block is then `genes[i]`.
+        total
+            Scale each cell to this sum over the genes that are read.
+        """
+        threads = thread_count(n_jobs)
+        target_of_column, n_targets = self.genes.gene_of_column, self.genes.n_genes
+        if genes is not None:
+            # The spare last entry answers the position -1.
+            target_of_gene = np.full(n_targets + 1, -1, dtype=np.int32)
+            target_of_gene[genes[genes >= 0]] = np.flatnonzero(genes >= 0)
+            target_of_column, n_targets = target_of_gene[target_of_column], len(genes)
+
+        def run(read: Reader) -> tuple[slice, Result]:
+            block = self._prepare(read(), target_of_column, n_targets)
+            if total is not None:
+                scale_rows(block.data, block.indptr, float(total), block.data)
+            return block.rows, function(block)
+
+        with tqdm(total=self.n_cells, unit="cell", delay=2, leave=False, disable=None) as progress:
+            for rows, result in ordered_map(run, self._source.readers(), threads):
+                progress.update(rows.stop - rows.start)
+                yield rows, result
+
+    def _prepare(self, stored: Block, target_of_column: NDArray[np.int32], n_targets: int) -> Block:
+        log_base = row_log_bases(stored, self._source.verdict, self._source.name)
+        data = np.empty(len(stored.data) + 1, dtype=np.float32)
+        indices = np.empty(len(stored.data) + 1, dtype=np.int32)
+        indptr = np.zeros_like(stored.indptr)
+        take_columns(stored.data, stored.indices, stored.indptr, target_of_column, data, indices, indptr)
+        undo_log(Block(stored.start, data[: indptr[-1]], indices, indptr), log_base)
+        # A sparse matrix may repeat an entry even where `var` repeats no gene.
+        add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
+        return Block(stored.start, data[: indptr[-1]], indices[: indptr[-1]], indptr)
+
+    def to_csr(self, genes: NDArray[np.int32] | None = None) -> sparse.csr_array:
+        """Read every cell at once, on a linear scale. For training; tools stream with `map_blocks`."""
+        n_columns = self.genes.n_genes if genes is None else len(genes)
+        blocks = self.map_blocks(lambda block: block.to_csr(n_columns).copy(), genes=genes)
+        return sparse.vstack([rows for _, rows in blocks], format="csr")

@@ -1,0 +1,132 @@
+"""Row-wise loops of the expression reader."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute import kernel
+
+# The natural log of each base that a row may be logged to; 0 stands for no log.
+LOG_BASES = (0.0, 1.0, math.log(2), math.log(10))
+UNDECIDED = -1.0
+# log2(1 + x) reaches this only past 30 million reads of one gene in one cell.
+MAX_LOGGED = 25.0
+_LATTICE_SAMPLE = 32
+
+
+@kernel
+def _lattice_steps(values: NDArray[np.float32], smallest: float, log_base: float) -> int:
+    """Count values that, with the log undone, are whole multiples of the smallest; 0 if any is not."""
+    unit = math.expm1(smallest * log_base) if log_base else smallest
+    steps = 0
+    previous = smallest
+    for value in values:
+        if value <= smallest or value == previous:
+            continue
+        previous = value
+        multiple = (math.expm1(value * log_base) if log_base else value) / unit
+        if multiple > 200:  # Rounding hides whether so large a multiple is whole.
+            continue
+        if multiple < 1.5 or abs(multiple - math.floor(multiple + 0.5)) > 2e-3 + 2e-5 * multiple:
+            return 0
+        steps += 1
+        if steps == _LATTICE_SAMPLE:
+            break
+    return steps
+
+
+@kernel
+def survey_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: NDArray, whole: NDArray) -> int:
+    """Find each row's scale from that row alone. Return the first row with an invalid value, or -1.
+
+    Normalising multiplies a cell's counts by one factor, so its values stay whole multiples of the
+    smallest. That shows through a log under the right base only, whatever genes were dropped since.
+    """
+    bits = data.view(np.uint32)
+    for row in range(len(indptr) - 1):
+        values, patterns = data[indptr[row] : indptr[row + 1]], bits[indptr[row] : indptr[row + 1]]
+        # Non-negative floats sort as their bits do, and integer loops vectorise where NaN-aware ones do not.
+        highest = np.uint32(0)
+        fractions = np.uint32(0)
+        for k in range(len(values)):
+            highest = max(highest, patterns[k] if patterns[k] != np.uint32(0x80000000) else np.uint32(0))
+            fractions |= np.uint32(values[k] != np.floor(values[k]))
+        if highest >= np.uint32(0x7F800000):
+            return row
+        whole[row] = fractions == 0
+        log_base[row] = 0.0
+        if whole[row] or highest > np.uint32(0x41C80000):  # The bits of MAX_LOGGED.
+            continue
+        smallest = MAX_LOGGED
+        for value in values:
+            if 0 < value < smallest:
+                smallest = value
+        best = 0
+        log_base[row] = UNDECIDED
+        for candidate in LOG_BASES:
+            steps = _lattice_steps(values, smallest, candidate)
+            if steps > best:
+                best, log_base[row] = steps, candidate
+            elif steps and steps == best:
+                log_base[row] = UNDECIDED
+            if steps >= 8:
+                break
+        if best < 3:
+            log_base[row] = UNDECIDED
+    return -1
+
+
+@kernel
+def take_columns(
+    data: NDArray[np.float32],
+    indices: NDArray[np.int32],
+    indptr: NDArray[np.int64],
+    target_of_column: NDArray[np.int32],
+    out_data: NDArray[np.float32],
+    out_indices: NDArray[np.int32],
+    out_indptr: NDArray[np.int64],
+) -> None:
+    """Keep the non-zero values of columns that have a target, under that target's number."""
+    # Unsigned positions spare numba the check for negative indices.
+    filled = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            target = target_of_column[np.uint32(indices[k])]
+            out_data[filled] = data[k]
+            out_indices[filled] = target
+            filled += np.uint64((target >= 0) & (data[k] != 0))
+        out_indptr[row + 1] = filled
+
+
+@kernel
+def add_repeats(data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray, seen_at: NDArray) -> None:
+    """Sum the entries of a row that share a target, in place. `seen_at` starts at -1 for each target."""
+    filled = 0
+    start = 0
+    for row in range(len(indptr) - 1):
+        row_start = filled
+        for k in range(np.uint64(start), np.uint64(indptr[row + 1])):
+            target = np.uint32(indices[k])
+            if seen_at[target] >= row_start:
+                data[seen_at[target]] += data[k]
+            else:
+                seen_at[target] = filled
+                data[np.uint64(filled)] = data[k]
+                indices[np.uint64(filled)] = target
+                filled += 1
+        start = indptr[row + 1]
+        indptr[row + 1] = filled
+
+
+@kernel
+def scale_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], total: float, out: NDArray) -> None:
+    """Scale each row to sum to `total`."""
+    for row in range(len(indptr) - 1):
+        values, scaled = data[indptr[row] : indptr[row + 1]], out[indptr[row] : indptr[row + 1]]
+        summed = 0.0
+        for k in range(len(values)):
+            summed += values[k]
+        factor = np.float32(total / summed if summed > 0 else 0.0)
+        for k in range(len(values)):
+            scaled[k] = values[k] * factor

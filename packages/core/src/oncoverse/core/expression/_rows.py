@@ -1,0 +1,204 @@
+"""Read any matrix that an AnnData can hold as blocks of sparse rows, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..compute import kernel
+from ..errors import InputError
+
+# Stored values a block. Large enough to hide Python's overhead, small enough to stay in cache.
+BLOCK_VALUES = 1 << 20
+MAX_BLOCK_ROWS = 4096
+SLAB_VALUES = 4 * BLOCK_VALUES
+
+
+class Block(NamedTuple):
+    """Consecutive rows in CSR form, from row `start`. The arrays may be the user's: never write to them."""
+
+    start: int
+    data: NDArray[np.float32]
+    indices: NDArray[np.int32]
+    indptr: NDArray[np.int64]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + self.n_rows)
+
+    def to_csr(self, n_columns: int) -> sparse.csr_array:
+        return sparse.csr_array(
+            (self.data, self.indices, self.indptr.astype(np.int32)), shape=(self.n_rows, n_columns)
+        )
+
+
+# Readers are cheap to make, so that the work of a block falls to the thread that calls one.
+Reader = Callable[[], Block]
+
+
+def _spans(indptr: NDArray[np.integer], values: int, most: int) -> Iterator[tuple[int, int]]:
+    start, end = 0, len(indptr) - 1
+    while start < end:
+        stop = int(np.searchsorted(indptr, int(indptr[start]) + values, side="right")) - 1
+        stop = min(max(stop, start + 1), start + most, end)
+        yield start, stop
+        start = stop
+
+
+def _even_spans(n_rows: int, values_per_row: float, values: int) -> Iterator[tuple[int, int]]:
+    step = int(np.clip(values / max(values_per_row, 1), 1, MAX_BLOCK_ROWS))
+    return pairwise([*range(0, n_rows, step), n_rows])
+
+
+def _csr_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
+    indptr = matrix.indptr[start : stop + 1].astype(np.int64)
+    stored = slice(indptr[0], indptr[-1])
+    return Block(
+        offset + start,
+        np.require(matrix.data[stored], np.float32, ["C", "W", "E"]),
+        np.require(matrix.indices[stored], np.int32, ["C", "W", "E"]),
+        indptr - indptr[0],
+    )
+
+
+@kernel
+def _compress(dense: NDArray[np.float32], data: NDArray, indices: NDArray, indptr: NDArray) -> None:
+    filled = 0
+    for row in range(dense.shape[0]):
+        for column in range(dense.shape[1]):
+            # Writing always and advancing sometimes avoids a branch that cannot be predicted.
+            data[filled] = dense[row, column]
+            indices[filled] = column
+            filled += dense[row, column] != 0
+        indptr[row + 1] = filled
+
+
+def _dense_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
+    dense = np.require(matrix[start:stop], np.float32, ["C", "W", "E"])
+    data, indices = np.empty(dense.size + 1, np.float32), np.empty(dense.size + 1, np.int32)
+    indptr = np.zeros(len(dense) + 1, np.int64)
+    _compress(dense, data, indices, indptr)
+    return Block(offset + start, data[: indptr[-1]], indices[: indptr[-1]], indptr)
+
+
+@kernel
+def _first_at_or_after(indices: NDArray, indptr: NDArray, row: int, found: NDArray[np.int64]) -> None:
+    for column in range(len(found)):
+        low, high = np.int64(indptr[column]), np.int64(indptr[column + 1])
+        while low < high:
+            middle = (low + high) // 2
+            if indices[middle] < row:
+                low = middle + 1
+            else:
+                high = middle
+        found[column] = low
+
+
+def _csc_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
+    """Cut rows out of sorted columns by bisection; scipy would scan the whole matrix for each block."""
+    first, last = np.empty((2, matrix.shape[1]), np.int64)
+    _first_at_or_after(matrix.indices, matrix.indptr, start, first)
+    _first_at_or_after(matrix.indices, matrix.indptr, stop, last)
+    indptr = np.concatenate([[0], np.cumsum(last - first)])
+    stored = np.arange(indptr[-1]) + np.repeat(first - indptr[:-1], last - first)
+    columns = sparse.csc_matrix(
+        (matrix.data[stored], matrix.indices[stored] - start, indptr), shape=(stop - start, matrix.shape[1])
+    )
+    return _csr_block(columns.tocsr(), offset + start, 0, stop - start)
+
+
+def _spilled_readers(slabs: Iterator[Any], n_rows: int, offset: int) -> Iterator[Reader]:
+    """Turn slabs of whole columns into rows through a temporary file, reading each slab once."""
+    record = np.dtype([("value", np.float32), ("column", np.int32)])
+    marks = np.array([*range(0, n_rows, 256), n_rows])
+    with tempfile.TemporaryFile() as spill:
+        # Where each slab's rows lie is kept for every 256th row; the lengths of rows go to the file.
+        places, n_columns = [], 0
+        for slab in slabs:
+            rows = sparse.csr_matrix(slab)
+            records = np.empty(rows.nnz, record)
+            records["value"], records["column"] = rows.data, rows.indices + n_columns
+            places.append((spill.tell(), rows.indptr[marks].astype(np.int64)))
+            spill.write(np.diff(rows.indptr).astype(np.int32).data)
+            spill.write(records.data)
+            n_columns += rows.shape[1]
+
+        def read(position: int, dtype: np.dtype, count: int) -> NDArray:
+            spill.seek(position)
+            return np.frombuffer(spill.read(count * dtype.itemsize), dtype)
+
+        stored_before = np.sum([before for _, before in places], axis=0)
+        for first, last in _spans(stored_before, BLOCK_VALUES, MAX_BLOCK_ROWS // 256):
+            start, stop = int(marks[first]), int(marks[last])
+            lengths = [read(base + 4 * start, np.dtype(np.int32), stop - start) for base, _ in places]
+            records = np.concatenate(
+                [
+                    read(base + 4 * n_rows + record.itemsize * at[first], record, at[last] - at[first])
+                    for base, at in places
+                ]
+            )
+            row = np.concatenate([np.repeat(np.arange(stop - start), length) for length in lengths])
+            block = sparse.csr_matrix((records["value"], (row, records["column"])), (stop - start, n_columns))
+            yield partial(_csr_block, block, offset + start, 0, stop - start)
+
+
+def _sparse_readers(matrix: Any, offset: int) -> Iterator[Reader]:
+    n_rows = matrix.shape[0]
+    if matrix.format == "csr":
+        for span in _spans(matrix.indptr, BLOCK_VALUES, MAX_BLOCK_ROWS):
+            yield partial(_csr_block, matrix, offset, *span)
+    elif matrix.format != "csc":
+        yield from _sparse_readers(matrix.tocsr(), offset)
+    elif matrix.has_sorted_indices:
+        for span in _even_spans(n_rows, matrix.nnz / n_rows, BLOCK_VALUES):
+            yield partial(_csc_block, matrix, offset, *span)
+    else:
+        yield from _spilled_readers(_column_slabs(matrix, matrix.indptr), n_rows, offset)
+
+
+def _column_slabs(matrix: Any, indptr: NDArray[np.integer]) -> Iterator[Any]:
+    return (matrix[:, start:stop] for start, stop in _spans(indptr, SLAB_VALUES, matrix.shape[1]))
+
+
+def _backed_sparse_readers(matrix: Any) -> Iterator[Reader]:
+    indptr = matrix.group["indptr"][...]
+    if matrix.format == "csc":
+        yield from _spilled_readers(_column_slabs(matrix, indptr), matrix.shape[0], 0)
+        return
+    for start, stop in _spans(indptr, BLOCK_VALUES, MAX_BLOCK_ROWS):
+        yield partial(_csr_block, matrix[start:stop], start, 0, stop - start)
+
+
+def _dask_readers(matrix: Any) -> Iterator[Reader]:
+    if np.isnan(matrix.shape).any():
+        raise InputError("The dask array has chunks of unknown size. Call its compute_chunk_sizes() first.")
+    offset = 0
+    for chunk, n_rows in enumerate(matrix.chunks[0]):
+        if n_rows and matrix.numblocks[1] == 1:
+            yield from row_readers(matrix.blocks[chunk, 0].compute(), offset)
+        elif n_rows:
+            slabs = (matrix.blocks[chunk, slab].compute() for slab in range(matrix.numblocks[1]))
+            yield from _spilled_readers(slabs, n_rows, offset)
+        offset += n_rows
+
+
+def row_readers(matrix: Any, offset: int = 0) -> Iterator[Reader]:
+    """Yield a reader for each block of rows, in order."""
+    if sparse.issparse(matrix):
+        yield from _sparse_readers(matrix, offset)
+    elif hasattr(matrix, "__dask_graph__"):
+        yield from _dask_readers(matrix)
+    elif hasattr(matrix, "to_memory"):
+        yield from _backed_sparse_readers(matrix)
+    else:
+        for span in _even_spans(matrix.shape[0], matrix.shape[1], 2 * BLOCK_VALUES):
+            yield partial(_dense_block, matrix, offset, *span)

@@ -1,0 +1,130 @@
+"""Group the columns of a matrix into genes, and look genes up among them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ._nomenclature import Species, guess_species, nomenclature
+
+# Columns of `var` that may hold gene names, spelled without case or punctuation. Ids come first.
+_NAME_COLUMNS = (
+    *("geneids", "geneid", "ensemblid", "ensemblids", "ensemblgeneid", "ensembl", "featureid", "accession"),
+    *("genesymbols", "genesymbol", "symbol", "symbols", "hgncsymbol", "hugosymbol", "mgisymbol"),
+    *("featurename", "genename", "genenames", "geneshortname", "gene", "genes", "name", "features"),
+)
+
+
+def _text(names: Iterable[object]) -> list[str]:
+    return [name.strip() if isinstance(name, str) else "" for name in names]
+
+
+def _known_share(names: Sequence[str]) -> float:
+    sample = [name.upper() for name in names[:: max(len(names) // 200, 1)]]
+    known = (sum(map(bool, nomenclature(species).symbols(sample))) for species in ("human", "mouse"))
+    return max(known) / max(len(sample), 1)
+
+
+def is_mostly_genes(names: pd.Index) -> bool:
+    """Tell gene names from cell names."""
+    return _known_share(_text(names[:: max(len(names) // 200, 1)])) > 0.3
+
+
+def _spellings(var: pd.DataFrame) -> list[list[str]]:
+    """Every list of names that `var` offers. The index leads, unless it does not name genes."""
+    by_key = {"".join(filter(str.isalnum, str(column).lower())): column for column in var.columns}
+    spellings = [_text(var.index.tolist())]
+    spellings += [_text(var[by_key[key]].tolist()) for key in _NAME_COLUMNS if key in by_key]
+    if len(spellings) > 1:
+        spellings.sort(key=lambda names: _known_share(names) < 0.3)
+    return spellings
+
+
+def _is_rna(var: pd.DataFrame) -> NDArray[np.bool_]:
+    """Cell Ranger puts antibodies and guides in the same matrix, often under a gene's name."""
+    for column in ("feature_types", "feature_type"):
+        if column in var and (rna := var[column].isin(["Gene Expression", "GEX"]).to_numpy()).any():
+            return rna
+    return np.ones(len(var), dtype=bool)
+
+
+def _human_keys(symbols: Sequence[str | None], names: Sequence[str], species: Species) -> list[str]:
+    """One key a gene: its human symbol where it has one, and otherwise a key that no symbol equals."""
+    if species == "mouse":
+        ortholog = nomenclature("mouse").human_ortholog
+        symbols = [symbol and ortholog.get(symbol, f"mouse {symbol}") for symbol in symbols]
+    return [symbol or f"unknown {name}" for symbol, name in zip(symbols, names, strict=True)]
+
+
+class GeneIndex:
+    """The genes that a matrix measures.
+
+    Columns that stand for one gene share a position. A gene that is not measured has none.
+
+    Attributes
+    ----------
+    species
+        `"human"` or `"mouse"`. Mouse genes are found under the names of their human orthologs too.
+    gene_of_column
+        Each column's position among the genes, or -1 for a feature that is not RNA.
+    n_genes
+        The number of distinct genes.
+    """
+
+    def __init__(self, var: pd.DataFrame) -> None:
+        rna = _is_rna(var)
+        spellings = _spellings(var if rna.all() else var[rna])
+        self.species: Species = guess_species(spellings[0])
+        table = nomenclature(self.species)
+        self._spellings = [[name.upper() for name in names] for names in spellings]
+
+        symbols = table.symbols(self._spellings[0])
+        for names in self._spellings[1:]:
+            gaps = [position for position, symbol in enumerate(symbols) if symbol is None]
+            for position, symbol in zip(gaps, table.symbols([names[gap] for gap in gaps]), strict=True):
+                symbols[position] = symbol
+        for names in self._spellings:
+            table.fill_gaps(names, symbols)
+
+        own_names = [name or f"column {position}" for position, name in enumerate(self._spellings[0])]
+        self._by_key: dict[str, int] = {}
+        place = self._by_key.setdefault
+        keys = _human_keys(symbols, own_names, self.species)
+        self._positions = [place(key, len(self._by_key)) for key in keys]
+        self.n_genes = len(self._by_key)
+        self.gene_of_column = np.full(len(var), -1, dtype=np.int32)
+        self.gene_of_column[rna] = self._positions
+
+    @property
+    def n_merged(self) -> int:
+        """How many columns repeat a gene and are added to it."""
+        return len(self._positions) - self.n_genes
+
+    def locate_symbols(self, symbols: Sequence[str]) -> NDArray[np.int32]:
+        """Give the position of each current, upper-case human symbol, or -1. For the genes of a model."""
+        return np.array([self._by_key.get(symbol, -1) for symbol in symbols], dtype=np.int32)
+
+    def locate(self, genes: Sequence[str]) -> NDArray[np.int32]:
+        """Give the position of each gene, named in any way that a data set might name it, or -1."""
+        species = guess_species(_text(genes))
+        names = [name.upper() for name in _text(genes)]
+        table = nomenclature(species)
+        symbols = table.symbols(names)
+        for position, name in enumerate(names):
+            if symbols[position] is None and len(candidates := table.aliases.get(name, ())) == 1:
+                symbols[position] = candidates[0]
+        by_key = self.locate_symbols(_human_keys(symbols, names, species))
+
+        spelled: dict[str, int] = {}
+        for spelling in reversed(self._spellings):
+            spelled.update(zip(spelling, self._positions, strict=True))
+        spelled.pop("", None)
+        by_name = np.array([spelled.get(name, -1) for name in names], dtype=np.int32)
+        # Across species one spelling can be two different genes, so the ortholog leads.
+        first, second = (by_name, by_key) if species == self.species else (by_key, by_name)
+        return np.where(first >= 0, first, second)
+
+    def symbols(self) -> list[str | None]:
+        """Give each gene's current, upper-case human symbol, if it has one."""
+        return [None if " " in key else key for key in self._by_key]
