@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..compute import ordered_map, thread_count
 from ..errors import InputError, OncoverseWarning
-from ..genes import GeneIndex, is_mostly_genes
+from ..genes import GeneIndex, known_share
 from ._kernels import add_repeats, scale_rows, take_columns
 from ._rows import Block, Reader
 from ._scale import row_log_bases, undo_log
@@ -47,6 +47,11 @@ def _check_layout(adata: AnnData) -> None:
         raise InputError("The object has no cells. Check the filter or subset that produced it.")
     if adata.n_vars == 0 and adata.raw is None:
         raise InputError("The object has no genes. Check the filter or subset that produced it.")
+    if known_share(adata.obs_names) > 0.3 > known_share(adata.var_names):
+        raise InputError(
+            "The matrix looks transposed: obs_names are genes and var_names are not. "
+            "Cells must be rows: pass adata.T."
+        )
     if adata.is_view and adata.isbacked:
         raise InputError(
             "anndata cannot store results in a subset of a backed file. Pass the whole object, whose cells "
@@ -75,11 +80,6 @@ class Expression:
         self.n_cells: int = adata.n_obs
         self._source = choose_source(adata, layer, use_raw, scale)
         self.genes = GeneIndex(self._source.var)
-        if is_mostly_genes(adata.obs_names) and not any(self.genes.symbols()[:: -(-self.genes.n_genes // 50)]):
-            raise InputError(
-                "The matrix looks transposed: obs_names are genes and var_names are not. "
-                "Cells must be rows: pass adata.T."
-            )
         source = self._source
         logger.info(
             "Reading %s%s as %s (%s): %d %s genes; %d repeated columns added to their genes.",

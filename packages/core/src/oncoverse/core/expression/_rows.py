@@ -35,6 +35,10 @@ class Block(NamedTuple):
     def rows(self) -> slice:
         return slice(self.start, self.start + self.n_rows)
 
+    @property
+    def arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int64]]:
+        return self.data, self.indices, self.indptr
+
     def to_csr(self, n_columns: int) -> sparse.csr_array:
         return sparse.csr_array(
             (self.data, self.indices, self.indptr.astype(np.int32)), shape=(self.n_rows, n_columns)

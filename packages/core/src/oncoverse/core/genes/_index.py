@@ -20,15 +20,11 @@ def _text(names: Iterable[object]) -> list[str]:
     return [name.strip() if isinstance(name, str) else "" for name in names]
 
 
-def _known_share(names: Sequence[str]) -> float:
-    sample = [name.upper() for name in names[:: max(len(names) // 200, 1)]]
+def known_share(names: Sequence[str] | pd.Index) -> float:
+    """Estimate the share of names that are official names of human or mouse genes."""
+    sample = [name.upper() for name in _text(names[:: max(len(names) // 200, 1)])]
     known = (sum(map(bool, nomenclature(species).symbols(sample))) for species in ("human", "mouse"))
     return max(known) / max(len(sample), 1)
-
-
-def is_mostly_genes(names: pd.Index) -> bool:
-    """Tell gene names from cell names."""
-    return _known_share(_text(names[:: max(len(names) // 200, 1)])) > 0.3
 
 
 def _spellings(var: pd.DataFrame) -> list[list[str]]:
@@ -37,7 +33,7 @@ def _spellings(var: pd.DataFrame) -> list[list[str]]:
     spellings = [_text(var.index.tolist())]
     spellings += [_text(var[by_key[key]].tolist()) for key in _NAME_COLUMNS if key in by_key]
     if len(spellings) > 1:
-        spellings.sort(key=lambda names: _known_share(names) < 0.3)
+        spellings.sort(key=lambda names: known_share(names) < 0.3)
     return spellings
 
 

@@ -1,0 +1,5 @@
+"""Read files."""
+
+from ._gmt import read_gmt
+
+__all__ = ["read_gmt"]

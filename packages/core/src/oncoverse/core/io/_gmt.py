@@ -1,0 +1,82 @@
+import csv
+import logging
+import os
+import re
+from pathlib import Path
+
+from ..errors import InputError
+from ..genes import known_share
+
+logger = logging.getLogger("oncoverse")
+MAX_BYTES = 256 * 2**20  # All of MSigDB is about 30 MB.
+_GENE_SEPARATOR = re.compile(r"[,;\s]+")
+
+
+def _rows(path: Path) -> list[tuple[int, list[str]]]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a GMT file. Split it.")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it again as UTF-8.") from None
+    lines = ["" if line.startswith("#") else line for line in lines]
+    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {number}, is not a row of a GMT file: {error}.") from None
+        while fields and not fields[-1]:
+            fields.pop()
+        if fields:
+            rows.append((number, fields))
+    return rows
+
+
+def _split(fields: list[str]) -> list[str]:
+    return [gene for field in fields for gene in _GENE_SEPARATOR.split(field) if gene]
+
+
+def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+    """Read gene sets from a GMT file.
+
+    A row is a name, a description and the genes. Tabs, commas or semicolons may separate them, and the
+    description may be left out of every row. Empty rows, `#` comments and rows without genes are skipped.
+
+    Parameters
+    ----------
+    path
+        A UTF-8 text file of up to 256 MB.
+
+    Returns
+    -------
+    The genes of each set, in the order of the file and without repeats.
+    """
+    rows = _rows(path := Path(path))
+    listed = [fields for _, fields in rows if len(fields) > 1]
+    if listed and [field.lower() for field in listed[0][:2]] == ["source", "target"]:
+        raise InputError(f"{path} is a table of source and target. Read it with pandas and pass the DataFrame.")
+    # Without descriptions, the second field is a gene and must not be lost.
+    second = [_split(fields[1:2]) for fields in listed]
+    holds_genes = [
+        bool(words) and words != fields[:1] and known_share(words) > 0.7
+        for words, fields in zip(second[:200], listed, strict=False)
+    ]
+    first_gene = 1 if sum(holds_genes) > 0.7 * len(holds_genes) else 2
+
+    sets: dict[str, list[str]] = {}
+    skipped = []
+    for number, fields in rows:
+        genes = list(dict.fromkeys(_split(fields[first_gene:])))
+        if not genes:
+            skipped.append(number)
+        elif not fields[0]:
+            raise InputError(f"{path}, line {number}, has genes but no name. Put the set's name first.")
+        elif sets.setdefault(fields[0], genes) != genes:
+            raise InputError(f"{path}, line {number}, repeats the name {fields[0]!r} for other genes. Rename one.")
+    if not sets:
+        raise InputError(f"{path} holds no gene set. A GMT row is: name, tab, description, tab, genes.")
+    if skipped:
+        logger.warning("%s: skipped %d rows without genes, the first on line %d.", path, len(skipped), skipped[0])
+    return sets

@@ -1,0 +1,219 @@
+import logging
+import tracemalloc
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from oncoverse.core.errors import InputError, OncoverseWarning, ScaleError
+from oncoverse.core.expression import Expression, rna_of
+
+
+def shares(adata, **options):
+    rows = Expression(adata, **options).to_csr().toarray().astype(np.float64)
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def chosen(adata, **options):
+    read = Expression(adata, **options).provenance()
+    return read["source"], read["scale"]
+
+
+def full_length(adata):
+    """Divide by gene lengths, so that values are no longer multiples of one count."""
+    out = adata.copy()
+    out.X = sparse.csr_matrix(out.X.multiply(np.random.default_rng(0).uniform(0.3, 3, adata.n_vars)))
+    return out
+
+
+def test_every_form_gives_the_same_cells(tumour, tumour_in_any_form):
+    counts = tumour.X.toarray()
+    np.testing.assert_allclose(shares(tumour_in_any_form), counts / counts.sum(1, keepdims=True), rtol=2e-5)
+
+
+@given(
+    seed=st.integers(0, 2**16),
+    total=st.sampled_from([None, 1e3, 4321.0, 1e4, 1e6]),
+    base=st.sampled_from([None, np.e, 2, 10]),
+    n_cells=st.sampled_from([1, 2, 30]),
+    n_genes=st.sampled_from([500, 2000, 12000]),
+)
+def test_scale_is_undone_for_any_cells_and_genes(whole_tumour, normalised, seed, total, base, n_cells, n_genes):
+    rng = np.random.default_rng(seed)
+    counts = whole_tumour[rng.choice(whole_tumour.n_obs, n_cells, replace=False)].copy()
+    genes = rng.choice(counts.n_vars, n_genes, replace=False)
+    np.testing.assert_allclose(
+        shares(normalised(counts, total, base)[:, genes]), shares(counts[:, genes]), rtol=2e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("total", "base", "name"),
+    [(1e6, None, "linear"), (1, None, "linear"), (1e6, np.e, "log1p"), (7e4, np.e, "log1p"), (1e5, 2, "log2")],
+)
+def test_full_length_data_are_told_by_their_totals(tumour, normalised, total, base, name):
+    adata = normalised(full_length(tumour), total, base)
+    assert chosen(adata) == ("X", name)
+    if total in (1e5, 1e6):
+        assert chosen(adata[:, :10500]) == ("X", name)
+
+
+def test_scanpys_record_gives_the_base_when_the_values_do_not(tumour, normalised):
+    adata = normalised(full_length(tumour), 3000, None)
+    sc.pp.log1p(adata, base=2)
+    assert chosen(adata[:, :1000]) == ("X", "log2")
+
+
+def test_an_unknown_base_is_admitted_and_yields_to_counts(tumour, normalised):
+    adata = normalised(full_length(tumour), 3000)[:, :1000].copy()
+    with pytest.warns(OncoverseWarning, match="natural log"):
+        Expression(adata).warn_if_scale_assumed()
+    adata.layers["counts"] = tumour.X[:, :1000]
+    assert chosen(adata) == ("layers['counts']", "counts")
+
+
+def test_real_files_are_recognised_whole_and_cell_by_cell(shared):
+    expected = {"counts": "counts", "log1p_cp10k": "log1p", "log2tpm10": "log2"}
+    paths = sorted((shared / "malignant").glob("*.h5ad"))
+    assert len(paths) >= 14
+    for path in paths:
+        adata = ad.read_h5ad(path)
+        adata = adata[:, adata.X.getnnz(axis=0) > 0].copy()
+        for cells in [slice(None), *([i] for i in range(0, adata.n_obs, adata.n_obs // 8))]:
+            assert chosen(adata[cells])[1] == expected.get(adata.uns["scale"], "linear"), (path.name, cells)
+
+
+def test_the_choice_is_logged_and_can_be_overridden(tumour, scaled_tumour, normalised, caplog):
+    scaled_tumour.layers["raw_counts"] = tumour.X
+    scaled_tumour.layers["mine"] = normalised(tumour, base=2).X
+    scaled_tumour.raw = normalised(tumour)
+    with caplog.at_level(logging.INFO, "oncoverse"):
+        assert chosen(scaled_tumour) == ("layers['raw_counts']", "counts")
+    assert "layers['raw_counts'], because X is scaled" in caplog.text
+    assert chosen(scaled_tumour, use_raw=True) == ("raw", "log1p")
+    assert chosen(scaled_tumour, layer="mine") == ("layers['mine']", "log2")
+    as_linear = scaled_tumour.layers["mine"].toarray()
+    np.testing.assert_allclose(
+        shares(scaled_tumour, layer="mine", scale="tpm"), as_linear / as_linear.sum(1, keepdims=True), rtol=1e-5
+    )
+
+
+def test_use_raw_false_keeps_a_cut_matrix(tumour):
+    tumour.raw = tumour.copy()
+    cut = tumour[:, :500]
+    assert chosen(cut)[0] == "raw"
+    assert chosen(cut, use_raw=False)[0] == "X"
+
+
+def test_a_scaled_raw_is_passed_over(tumour, scaled_tumour):
+    cut = tumour[:, :500].copy()
+    cut.raw = scaled_tumour
+    assert chosen(cut) == ("X", "counts")
+
+
+def test_a_missing_x_falls_back_to_a_layer(tumour):
+    adata = ad.AnnData(obs=tumour.obs, var=tumour.var, layers={"spliced": tumour.X, "counts": tumour.X})
+    assert chosen(adata) == ("layers['counts']", "counts")
+
+
+@pytest.mark.parametrize("keep_marks", [True, False])
+def test_scaling_without_centring_is_recognised(tumour, normalised, keep_marks):
+    adata = normalised(tumour)
+    sc.pp.scale(adata, zero_center=False)
+    if not keep_marks:
+        adata.var = adata.var[[]]
+    with pytest.raises(ScaleError, match="unit variance"):
+        Expression(adata)
+    adata.layers["counts"] = tumour.X
+    assert chosen(adata)[0] == "layers['counts']"
+
+
+def test_counts_restored_after_scaling_are_counts(tumour, normalised):
+    adata = normalised(tumour)
+    sc.pp.log1p(adata)
+    sc.pp.scale(adata, zero_center=False)
+    adata.X = tumour.X
+    assert chosen(adata) == ("X", "counts")
+
+
+@pytest.mark.parametrize("logged_first", [True, False])
+def test_counts_pooled_with_a_full_length_log_are_right_or_refused(tumour, normalised, logged_first):
+    logged = normalised(full_length(tumour[150:]), 1e5, 2)
+    if logged_first:
+        pooled = shares(ad.concat([logged, tumour[:150]]))
+        np.testing.assert_allclose(pooled, np.vstack([shares(logged), shares(tumour[:150])]), rtol=1e-5)
+    else:
+        with pytest.raises(ScaleError, match="mixes scales"):
+            shares(ad.concat([tumour[:150], logged]))
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "infinite"), (-1, "negative")])
+def test_a_bad_value_is_found_in_the_last_cell(tumour, value, message):
+    tumour.X.data[-1] = value
+    with pytest.raises(InputError, match=f"{message}.*cell number 299"):
+        shares(tumour)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layer": "nope"}, "no layer 'nope'"),
+        ({"use_raw": True}, "has no .raw"),
+        ({"use_raw": True, "layer": "counts"}, "Give one"),
+        ({"scale": "sqrt"}, "not known"),
+        ({"scale": "log1p"}, "too large for a logged value"),
+    ],
+)
+def test_wrong_options_are_explained(tumour, options, message):
+    with pytest.raises(InputError, match=message):
+        shares(tumour, **options)
+
+
+def test_empty_cells_at_the_start_do_not_hide_the_scale(tumour, normalised):
+    empty = ad.AnnData(sparse.csr_matrix((5000, tumour.n_vars), dtype=np.float32), var=tumour.var)
+    assert chosen(ad.concat([empty, normalised(tumour, base=2)])) == ("X", "log2")
+
+
+def test_a_subset_of_a_backed_file_is_refused_before_any_work(tumour, tmp_path):
+    tumour.write_h5ad(tmp_path / "a.h5ad")
+    with pytest.raises(InputError, match="to_memory"):
+        Expression(ad.read_h5ad(tmp_path / "a.h5ad", backed="r")[:10])
+
+
+def test_repeated_entries_of_a_sparse_matrix_are_added():
+    matrix = sparse.csr_matrix(([1.0, 2.0, 4.0], [0, 1, 0], [0, 3]), shape=(1, 2))
+    rows = Expression(ad.AnnData(matrix, var=pd.DataFrame(index=["TP53", "MYC"]))).to_csr()
+    assert (rows.data.tolist(), rows.indices.tolist()) == ([5, 2], [0, 1])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_a_sparse_matrix_is_never_densified(layout):
+    matrix = sparse.random_array((40_000, 20_000), density=2e-4, format=layout, rng=0, dtype=np.float32)
+    matrix.data[:] = 1
+    expression = Expression(ad.AnnData(matrix))
+    list(expression.map_blocks(lambda block: None))
+    tracemalloc.start()
+    total = sum(part for _, part in expression.map_blocks(lambda block: block.data.sum()))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == matrix.nnz
+    assert peak < 20e6
+
+
+def test_mudata_is_resolved_to_its_rna(tumour):
+    class Modalities:
+        obs = None
+
+        def __init__(self, **mod):
+            self.mod = mod
+
+    assert rna_of(Modalities(prot=None, rna=tumour)) is tumour
+    with pytest.raises(InputError, match="which of"):
+        rna_of(Modalities(a=tumour, b=tumour))
+    with pytest.raises(TypeError, match="got DataFrame"):
+        rna_of(tumour.to_df())
