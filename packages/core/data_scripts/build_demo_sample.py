@@ -1,7 +1,7 @@
 """Build the tumour sample that oncoverse-core ships, from the data in the swiftcnv package.
 
-    pip install --no-deps --target swift swiftcnv==0.2.2
-    python build_demo_sample.py swift/swiftcnv/datasets/Qian2020_Ovarian.h5ad
+pip install --no-deps --target swift swiftcnv==0.2.2
+python build_demo_sample.py swift/swiftcnv/datasets/Qian2020_Ovarian.h5ad
 """
 
 import sys

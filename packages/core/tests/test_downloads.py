@@ -43,7 +43,10 @@ def cache(tmp_path, monkeypatch):
 def published(tmp_path):
     (tmp_path / "file.txt").write_bytes(CONTENT)
     with serving(tmp_path) as (address, requests):
-        yield Download("study/a.txt", f"{address}/file.txt", hashlib.sha256(CONTENT).hexdigest(), "MIT"), requests
+        yield (
+            Download("study/a.txt", f"{address}/file.txt", hashlib.sha256(CONTENT).hexdigest(), "MIT"),
+            requests,
+        )
 
 
 def test_a_file_is_downloaded_once_with_its_licence(published, cache, caplog):
@@ -66,7 +69,9 @@ def test_a_cache_filled_by_hand_is_used_if_its_hash_is_right(published, cache, p
 @pytest.mark.parametrize("fault", ["changed", "gone"])
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(published, cache, tmp_path, fault):
     download, _ = published
-    (tmp_path / "file.txt").write_bytes(b"changed") if fault == "changed" else (tmp_path / "file.txt").unlink()
+    (tmp_path / "file.txt").write_bytes(b"changed") if fault == "changed" else (
+        tmp_path / "file.txt"
+    ).unlink()
     with pytest.raises(DownloadError, match="copy it to that path") as raised:
         download.fetch()
     assert download.url in str(raised.value)

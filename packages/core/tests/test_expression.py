@@ -1,5 +1,6 @@
 import logging
 import tracemalloc
+from types import SimpleNamespace
 
 import anndata as ad
 import numpy as np
@@ -43,7 +44,9 @@ def test_every_form_gives_the_same_cells(tumour, tumour_in_any_form):
     n_cells=st.sampled_from([1, 2, 30]),
     n_genes=st.sampled_from([500, 2000, 12000]),
 )
-def test_scale_is_undone_for_any_cells_and_genes(whole_tumour, normalised, seed, total, base, n_cells, n_genes):
+def test_scale_is_undone_for_any_cells_and_genes(
+    whole_tumour, normalised, seed, total, base, n_cells, n_genes
+):
     rng = np.random.default_rng(seed)
     counts = whole_tumour[rng.choice(whole_tumour.n_obs, n_cells, replace=False)].copy()
     genes = rng.choice(counts.n_vars, n_genes, replace=False)
@@ -54,26 +57,32 @@ def test_scale_is_undone_for_any_cells_and_genes(whole_tumour, normalised, seed,
 
 @pytest.mark.parametrize(
     ("total", "base", "name"),
-    [(1e6, None, "linear"), (1, None, "linear"), (1e6, np.e, "log1p"), (7e4, np.e, "log1p"), (1e5, 2, "log2")],
+    [
+        (1e6, None, "linear"),
+        (1, None, "linear"),
+        (1e6, np.e, "log1p"),
+        (7e4, np.e, "log1p"),
+        (1e5, 2, "log2"),
+    ],
 )
 def test_full_length_data_are_told_by_their_totals(tumour, normalised, total, base, name):
     adata = normalised(full_length(tumour), total, base)
     assert chosen(adata) == ("X", name)
     if total in (1e5, 1e6):
-        assert chosen(adata[:, :10500]) == ("X", name)
+        assert chosen(adata[:, np.arange(adata.n_vars) % 8 > 0]) == ("X", name)
 
 
 def test_scanpys_record_gives_the_base_when_the_values_do_not(tumour, normalised):
     adata = normalised(full_length(tumour), 3000, None)
     sc.pp.log1p(adata, base=2)
-    assert chosen(adata[:, :1000]) == ("X", "log2")
+    assert chosen(adata[:, ::12]) == ("X", "log2")
 
 
 def test_an_unknown_base_is_admitted_and_yields_to_counts(tumour, normalised):
-    adata = normalised(full_length(tumour), 3000)[:, :1000].copy()
+    adata = normalised(full_length(tumour), 3000)[:, ::12].copy()
     with pytest.warns(OncoverseWarning, match="natural log"):
         Expression(adata).warn_if_scale_assumed()
-    adata.layers["counts"] = tumour.X[:, :1000]
+    adata.layers["counts"] = tumour.X[:, ::12]
     assert chosen(adata) == ("layers['counts']", "counts")
 
 
@@ -99,7 +108,9 @@ def test_the_choice_is_logged_and_can_be_overridden(tumour, scaled_tumour, norma
     assert chosen(scaled_tumour, layer="mine") == ("layers['mine']", "log2")
     as_linear = scaled_tumour.layers["mine"].toarray()
     np.testing.assert_allclose(
-        shares(scaled_tumour, layer="mine", scale="tpm"), as_linear / as_linear.sum(1, keepdims=True), rtol=1e-5
+        shares(scaled_tumour, layer="mine", scale="tpm"),
+        as_linear / as_linear.sum(1, keepdims=True),
+        rtol=1e-5,
     )
 
 
@@ -205,15 +216,20 @@ def test_a_sparse_matrix_is_never_densified(layout):
     assert peak < 20e6
 
 
+def test_undoing_and_taking_logs_agree_with_numpy():
+    values = np.geomspace(1e-6, 25, 5001, dtype=np.float32)[None]
+    for scale, factor in (("log1p", 1), ("log2", np.log(2)), ("log10", np.log(10))):
+        linear = Expression(ad.AnnData(values), scale=scale).to_csr().toarray()
+        np.testing.assert_allclose(linear, np.expm1(values.astype(np.float64) * factor), rtol=5e-6)
+    ((_, logged),) = Expression(ad.AnnData(values**4), scale="linear").map_blocks(
+        lambda b: b.log1p().data.copy()
+    )
+    np.testing.assert_allclose(logged, np.log1p(values[0].astype(np.float64) ** 4), atol=2e-6)
+
+
 def test_mudata_is_resolved_to_its_rna(tumour):
-    class Modalities:
-        obs = None
-
-        def __init__(self, **mod):
-            self.mod = mod
-
-    assert rna_of(Modalities(prot=None, rna=tumour)) is tumour
+    assert rna_of(SimpleNamespace(mod={"prot": None, "rna": tumour}, obs=None)) is tumour
     with pytest.raises(InputError, match="which of"):
-        rna_of(Modalities(a=tumour, b=tumour))
+        rna_of(SimpleNamespace(mod={"a": tumour, "b": tumour}, obs=None))
     with pytest.raises(TypeError, match="got DataFrame"):
         rna_of(tumour.to_df())

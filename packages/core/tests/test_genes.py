@@ -66,7 +66,9 @@ def test_an_alias_of_two_genes_is_settled_by_the_other_names_or_left_out():
 @pytest.mark.parametrize("logged", [False, True])
 def test_repeated_genes_are_added_on_a_linear_scale(copy, logged):
     counts = np.array([[1.0, 2.0, 4.0]])
-    adata = ad.AnnData(np.log1p(counts) if logged else counts, var=pd.DataFrame(index=["SEPTIN2", "MYC", copy]))
+    adata = ad.AnnData(
+        np.log1p(counts) if logged else counts, var=pd.DataFrame(index=["SEPTIN2", "MYC", copy])
+    )
     expression = Expression(adata, scale="log1p" if logged else "counts")
     np.testing.assert_allclose(expression.to_csr().toarray(), [[5, 2]], rtol=1e-5)
     assert expression.provenance()["n_merged_columns"] == 1

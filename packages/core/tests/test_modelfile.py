@@ -11,7 +11,9 @@ from oncoverse.core import modelfile
 from oncoverse.core.errors import ModelFileError
 from oncoverse.core.modelfile import ModelFile
 
-MODEL = ModelFile("toy", {"w": np.arange(6, dtype=np.float16).reshape(2, 3), "g": np.array(["A"])}, {"n": [1, "é"]})
+MODEL = ModelFile(
+    "toy", {"w": np.arange(6, dtype=np.float16).reshape(2, 3), "g": np.array(["A"])}, {"n": [1, "é"]}
+)
 
 
 def holds_the_model(loaded):
@@ -29,7 +31,8 @@ def path(tmp_path):
 
 
 def test_round_trip_with_the_same_bytes(path):
-    assert holds_the_model(loaded := ModelFile.load(path, kind="toy"))
+    loaded = ModelFile.load(path, kind="toy")
+    assert holds_the_model(loaded)
     loaded.save(path.with_name("again"))
     assert path.with_name("again").read_bytes() == path.read_bytes()
 

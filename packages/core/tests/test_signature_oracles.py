@@ -39,7 +39,9 @@ def ours(adata, gene_sets, method, **options):
 
 
 def decouplers_aucell(adata, gene_sets, **options):
-    net = pd.DataFrame([(k, g) for k, genes in gene_sets.items() for g in genes], columns=["source", "target"])
+    net = pd.DataFrame(
+        [(k, g) for k, genes in gene_sets.items() for g in genes], columns=["source", "target"]
+    )
     adata = adata.copy()
     dc.mt.aucell(adata, net, tmin=1, empty=False, **options)
     return adata.obsm["score_aucell"][list(gene_sets)]
@@ -58,7 +60,10 @@ def test_aucell_is_decouplers_mean_over_orders_of_the_genes(cells, gene_sets, ma
     cells = cells[:6].copy()
     rng = np.random.default_rng(2)
     draws = np.array(
-        [decouplers_aucell(cells[:, rng.permutation(cells.n_vars)], gene_sets, n_up=max_rank) for _ in range(60)]
+        [
+            decouplers_aucell(cells[:, rng.permutation(cells.n_vars)], gene_sets, n_up=max_rank)
+            for _ in range(60)
+        ]
     )
     error = np.abs(ours(cells, gene_sets, "aucell", max_rank=max_rank).to_numpy() - draws.mean(axis=0))
     assert (error <= 4 * draws.std(axis=0) / np.sqrt(len(draws)) + 1e-4).all()
@@ -66,10 +71,15 @@ def test_aucell_is_decouplers_mean_over_orders_of_the_genes(cells, gene_sets, ma
 
 @pytest.mark.parametrize("max_rank", [1500, 4000])
 def test_ucell_equals_pyucell(cells, gene_sets, max_rank):
-    sets = gene_sets | {"signed": ["EPCAM+", "KRT8", "COL1A1-", "VIM-"], "gaps": ["KRT18", "CD74", "B2M", "NOPE"]}
+    sets = gene_sets | {
+        "signed": ["EPCAM+", "KRT8", "COL1A1-", "VIM-"],
+        "gaps": ["KRT18", "CD74", "B2M", "NOPE"],
+    }
     expected = cells.copy()
     pyucell.compute_ucell_scores(expected, sets, max_rank=max_rank, missing_genes="skip", suffix="", n_jobs=1)
-    np.testing.assert_allclose(ours(cells, sets, "ucell", max_rank=max_rank), expected.obs[list(sets)], atol=1e-6)
+    np.testing.assert_allclose(
+        ours(cells, sets, "ucell", max_rank=max_rank), expected.obs[list(sets)], atol=1e-6
+    )
 
 
 def test_singscore_is_the_centred_mann_whitney_statistic(cells, gene_sets):
@@ -91,9 +101,13 @@ def test_singscore_equals_scanpys_wilcoxon_with_genes_as_the_observations(cells,
 
 
 def test_ssgsea_equals_gseapy_without_ties(untied, gene_sets):
-    result = gseapy.ssgsea(untied.to_df().T, gene_sets, min_size=1, max_size=1000, outdir=None, threads=1).res2d
+    result = gseapy.ssgsea(
+        untied.to_df().T, gene_sets, min_size=1, max_size=1000, outdir=None, threads=1
+    ).res2d
     expected = result.pivot(index="Name", columns="Term", values="ES").loc[untied.obs_names, list(gene_sets)]
-    np.testing.assert_allclose(ours(untied, gene_sets, "ssgsea"), expected.astype(float), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(
+        ours(untied, gene_sets, "ssgsea"), expected.astype(float), rtol=1e-6, atol=1e-6
+    )
 
 
 def test_ssgsea_is_the_area_under_the_walk_with_ties_stepping_together(cells, gene_sets):

@@ -60,7 +60,9 @@ class ModelFile:
                         f"to {FORMAT_VERSION}. Upgrade oncoverse-core."
                     )
                 if header["kind"] != kind:
-                    raise ModelFileError(f"{path} holds a {header['kind']!r} model; a {kind!r} one is needed.")
+                    raise ModelFileError(
+                        f"{path} holds a {header['kind']!r} model; a {kind!r} one is needed."
+                    )
                 arrays = {}
                 for name in archive.namelist():
                     if name.endswith(".npy"):
@@ -69,7 +71,15 @@ class ModelFile:
                 return cls(kind, arrays, header["metadata"])
         except ModelFileError:
             raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError) as error:
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            TypeError,
+            ValueError,
+            MemoryError,
+        ) as error:
             raise ModelFileError(
                 f"{path} is damaged or is not an oncoverse model file ({error}). Copy or save it again."
             ) from error

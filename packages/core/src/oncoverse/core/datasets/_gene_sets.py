@@ -5,7 +5,9 @@ from ..errors import InputError
 from ..io import read_gmt
 
 _SCCANCER = "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
-_SCMETABOLISM = "https://raw.githubusercontent.com/wu-yc/scMetabolism/d7b80f80fb5b42716e2b5cc53b09852720ade329"
+_SCMETABOLISM = (
+    "https://raw.githubusercontent.com/wu-yc/scMetabolism/d7b80f80fb5b42716e2b5cc53b09852720ade329"
+)
 
 COLLECTIONS = {
     "hallmark": Download(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,9 +16,9 @@ from tqdm import tqdm
 from ..compute import ordered_map, thread_count
 from ..errors import InputError, OncoverseWarning
 from ..genes import GeneIndex, known_share
-from ._kernels import add_repeats, scale_rows, take_columns
+from ._kernels import add_repeats, scale_rows, take_columns, undo_logs
 from ._rows import Block, Reader
-from ._scale import row_log_bases, undo_log
+from ._scale import row_log_bases
 from ._source import choose_source
 
 if TYPE_CHECKING:
@@ -59,6 +60,18 @@ def _check_layout(adata: AnnData) -> None:
         )
 
 
+class _Workspace(threading.local):
+    """Each thread's arrays, used again for every block: touching fresh memory costs more than filling it."""
+
+    data = np.empty(0, dtype=np.float32)
+    indices = np.empty(0, dtype=np.int32)
+
+    def arrays(self, size: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        if size > len(self.data):
+            self.data, self.indices = np.empty(2 * size, dtype=np.float32), np.empty(2 * size, dtype=np.int32)
+        return self.data, self.indices
+
+
 class Expression:
     """The expression in an AnnData: which matrix, on what scale, for which genes.
 
@@ -74,7 +87,12 @@ class Expression:
     """
 
     def __init__(
-        self, adata: AnnData, *, layer: str | None = None, use_raw: bool | None = None, scale: str | None = None
+        self,
+        adata: AnnData,
+        *,
+        layer: str | None = None,
+        use_raw: bool | None = None,
+        scale: str | None = None,
     ) -> None:
         _check_layout(adata)
         self.n_cells: int = adata.n_obs
@@ -120,7 +138,8 @@ class Expression:
     ) -> Iterator[tuple[slice, Result]]:
         """Apply `function` to each block of cells, on threads, and yield its rows and result in order.
 
-        Blocks are linear, hold no zeros, have one entry a gene, and are `function`'s to overwrite.
+        Blocks are linear, hold no zeros, have one entry a gene, and are `function`'s to overwrite
+        until it returns; it must copy what it keeps.
 
         Parameters
         ----------
@@ -137,27 +156,27 @@ class Expression:
             target_of_gene[genes[genes >= 0]] = np.flatnonzero(genes >= 0)
             target_of_column, n_targets = target_of_gene[target_of_column], len(genes)
 
+        workspace = _Workspace()
+
         def run(read: Reader) -> tuple[slice, Result]:
-            block = self._prepare(read(), target_of_column, n_targets)
+            stored = read()
+            log_base = row_log_bases(stored, self._source.verdict, self._source.name)
+            data, indices = workspace.arrays(len(stored.data) + 1)
+            indptr = np.zeros_like(stored.indptr)
+            take_columns(*stored.arrays, target_of_column, data, indices, indptr)
+            undo_logs(data, indptr, log_base)
+            # A sparse matrix may repeat an entry even where `var` repeats no gene.
+            add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
             if total is not None:
-                scale_rows(block.data, block.indptr, float(total), block.data)
-            return block.rows, function(block)
+                scale_rows(data, indptr, float(total))
+            return stored.rows, function(
+                Block(stored.start, data[: indptr[-1]], indices[: indptr[-1]], indptr)
+            )
 
         with tqdm(total=self.n_cells, unit="cell", delay=2, leave=False, disable=None) as progress:
             for rows, result in ordered_map(run, self._source.readers(), threads):
                 progress.update(rows.stop - rows.start)
                 yield rows, result
-
-    def _prepare(self, stored: Block, target_of_column: NDArray[np.int32], n_targets: int) -> Block:
-        log_base = row_log_bases(stored, self._source.verdict, self._source.name)
-        data = np.empty(len(stored.data) + 1, dtype=np.float32)
-        indices = np.empty(len(stored.data) + 1, dtype=np.int32)
-        indptr = np.zeros_like(stored.indptr)
-        take_columns(stored.data, stored.indices, stored.indptr, target_of_column, data, indices, indptr)
-        undo_log(Block(stored.start, data[: indptr[-1]], indices, indptr), log_base)
-        # A sparse matrix may repeat an entry even where `var` repeats no gene.
-        add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
-        return Block(stored.start, data[: indptr[-1]], indices[: indptr[-1]], indptr)
 
     def to_csr(self, genes: NDArray[np.int32] | None = None) -> sparse.csr_array:
         """Read every cell at once, on a linear scale. For training; tools stream with `map_blocks`."""

@@ -12,7 +12,8 @@ LOG_BASES = (0.0, 1.0, math.log(2), math.log(10))
 UNDECIDED = -1.0
 # log2(1 + x) reaches this only past 30 million reads of one gene in one cell.
 MAX_LOGGED = 25.0
-_LATTICE_SAMPLE = 32
+_LATTICE_SAMPLE = 12
+_LN2 = math.log(2)
 
 
 @kernel
@@ -37,7 +38,9 @@ def _lattice_steps(values: NDArray[np.float32], smallest: float, log_base: float
 
 
 @kernel
-def survey_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: NDArray, whole: NDArray) -> int:
+def survey_rows(
+    data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: NDArray, whole: NDArray
+) -> int:
     """Find each row's scale from that row alone. Return the first row with an invalid value, or -1.
 
     Normalising multiplies a cell's counts by one factor, so its values stay whole multiples of the
@@ -48,9 +51,11 @@ def survey_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: 
         values, patterns = data[indptr[row] : indptr[row + 1]], bits[indptr[row] : indptr[row + 1]]
         # Non-negative floats sort as their bits do, and integer loops vectorise where NaN-aware ones do not.
         highest = np.uint32(0)
+        lowest = np.uint32(0xFFFFFFFF)
         fractions = np.uint32(0)
         for k in range(len(values)):
             highest = max(highest, patterns[k] if patterns[k] != np.uint32(0x80000000) else np.uint32(0))
+            lowest = min(lowest, np.uint32(patterns[k] - np.uint32(1)))  # Zero wraps round to the top.
             fractions |= np.uint32(values[k] != np.floor(values[k]))
         if highest >= np.uint32(0x7F800000):
             return row
@@ -58,10 +63,7 @@ def survey_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: 
         log_base[row] = 0.0
         if whole[row] or highest > np.uint32(0x41C80000):  # The bits of MAX_LOGGED.
             continue
-        smallest = MAX_LOGGED
-        for value in values:
-            if 0 < value < smallest:
-                smallest = value
+        smallest = np.uint32(lowest + np.uint32(1)).view(np.float32)
         best = 0
         log_base[row] = UNDECIDED
         for candidate in LOG_BASES:
@@ -87,27 +89,30 @@ def take_columns(
     out_indices: NDArray[np.int32],
     out_indptr: NDArray[np.int64],
 ) -> None:
-    """Keep the non-zero values of columns that have a target, under that target's number."""
-    # Unsigned positions spare numba the check for negative indices.
-    filled = np.uint64(0)
+    """Keep the values of columns that have a target, under that target's number."""
+    filled = np.uint64(0)  # Unsigned positions spare numba the check for negative indices.
     for row in range(len(indptr) - 1):
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            # Writing always and advancing sometimes avoids a branch that cannot be predicted.
             target = target_of_column[np.uint32(indices[k])]
-            out_data[filled] = data[k]
-            out_indices[filled] = target
-            filled += np.uint64((target >= 0) & (data[k] != 0))
+            out_data[filled], out_indices[filled] = data[k], target
+            filled += np.uint64(target >= 0)
         out_indptr[row + 1] = filled
 
 
 @kernel
-def add_repeats(data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray, seen_at: NDArray) -> None:
-    """Sum the entries of a row that share a target, in place. `seen_at` starts at -1 for each target."""
+def add_repeats(
+    data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray, seen_at: NDArray
+) -> None:
+    """Drop zeros and sum a row's entries of one target, in place. `seen_at` starts at -1 for each target."""
     filled = 0
     start = 0
     for row in range(len(indptr) - 1):
         row_start = filled
         for k in range(np.uint64(start), np.uint64(indptr[row + 1])):
             target = np.uint32(indices[k])
+            if data[k] == 0:
+                continue
             if seen_at[target] >= row_start:
                 data[seen_at[target]] += data[k]
             else:
@@ -120,13 +125,56 @@ def add_repeats(data: NDArray[np.float32], indices: NDArray[np.int32], indptr: N
 
 
 @kernel
-def scale_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], total: float, out: NDArray) -> None:
-    """Scale each row to sum to `total`."""
+def undo_logs(data: NDArray[np.float32], indptr: NDArray[np.int64], log_base: NDArray[np.float64]) -> None:
+    """Apply expm1 to each logged row, in place. The series vectorises; the library function does not."""
     for row in range(len(indptr) - 1):
-        values, scaled = data[indptr[row] : indptr[row + 1]], out[indptr[row] : indptr[row + 1]]
+        if log_base[row] == 0:
+            continue
+        values = data[indptr[row] : indptr[row + 1]]
+        to_base_two = np.float32(log_base[row] / _LN2)
+        for k in range(len(values)):
+            exponent = values[k] * to_base_two
+            nearest = np.floor(exponent + np.float32(0.5))
+            rest = (exponent - nearest) * np.float32(_LN2)
+            series = np.float32(1 / 720) + rest * np.float32(1 / 5040)
+            series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * series)
+            series = rest * (
+                np.float32(1) + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series))
+            )
+            power = np.int32((np.int32(nearest) + np.int32(127)) << np.int32(23)).view(np.float32)
+            values[k] = power * series + (power - np.float32(1))
+
+
+@kernel
+def _log1p(values: NDArray[np.float32]) -> None:
+    """Apply log1p in place, to within 2e-6, from the float's exponent and a series in its mantissa."""
+    for k in range(len(values)):
+        # Counting from the bits of sqrt(1/2) centres the mantissa on 1, where the series is quick.
+        bits = np.int32(np.float32(values[k] + np.float32(1)).view(np.int32) - np.int32(0x3F3504F3))
+        mantissa = np.int32((bits & np.int32(0x7FFFFF)) + np.int32(0x3F3504F3)).view(np.float32)
+        ratio = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+        square = ratio * ratio
+        series = np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
+        values[k] = np.float32(np.int32(bits >> 23)) * np.float32(_LN2) + ratio * (
+            np.float32(2) + square * series
+        )
+
+
+@kernel
+def scale_rows(data: NDArray[np.float32], indptr: NDArray[np.int64], total: float) -> None:
+    """Scale each row to sum to `total`, in place."""
+    for row in range(len(indptr) - 1):
+        values = data[indptr[row] : indptr[row + 1]]
         summed = 0.0
         for k in range(len(values)):
             summed += values[k]
         factor = np.float32(total / summed if summed > 0 else 0.0)
         for k in range(len(values)):
-            scaled[k] = values[k] * factor
+            values[k] *= factor
+
+
+@kernel
+def log_rows(data: NDArray[np.float32], indptr: NDArray[np.int64]) -> None:
+    """Row by row, so that a value's last bit cannot depend on where its row lies in the block."""
+    for row in range(len(indptr) - 1):
+        _log1p(data[indptr[row] : indptr[row + 1]])

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ..compute import kernel
 from ..errors import InputError
+from ._kernels import log_rows
 
 # Stored values a block. Large enough to hide Python's overhead, small enough to stay in cache.
 BLOCK_VALUES = 1 << 20
@@ -38,6 +39,11 @@ class Block(NamedTuple):
     @property
     def arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int64]]:
         return self.data, self.indices, self.indptr
+
+    def log1p(self) -> "Block":
+        """Take log1p in place. Only for blocks from `Expression.map_blocks`, which own their values."""
+        log_rows(self.data, self.indptr)
+        return self
 
     def to_csr(self, n_columns: int) -> sparse.csr_array:
         return sparse.csr_array(

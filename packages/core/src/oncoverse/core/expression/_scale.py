@@ -1,4 +1,4 @@
-"""Work out the scale of a matrix, and undo its log."""
+"""Work out the scale of a matrix."""
 
 import math
 from dataclasses import dataclass
@@ -91,8 +91,11 @@ def _by_equal_totals(totals: dict[str, NDArray[np.float64]]) -> str | None:
     for name, total in totals.items():
         middle = np.median(total)
         usual = np.array([1.0, 100.0]) if name == "linear" else _USUAL_TOTALS
-        no_accident = len(np.unique(total)) > 2 or np.abs(middle / usual - 1).min() < 1e-4
-        if no_accident and np.quantile(np.abs(total / middle - 1), 0.75) < 1e-3:
+        is_usual = np.abs(middle / usual - 1).min() < 1e-4
+        # One or two cells agree by accident.
+        if (is_usual or len(np.unique(total)) > 2) and np.quantile(np.abs(total / middle - 1), 0.75) < 1e-3:
+            if is_usual:
+                return name
             found.append(name)
     return found[0] if len(found) == 1 else None
 
@@ -158,21 +161,3 @@ def row_log_bases(block: Block, verdict: Verdict, source: str) -> NDArray[np.flo
             )
     log_base[undecided] = verdict.log_base
     return log_base
-
-
-def undo_log(block: Block, log_base: NDArray[np.float64]) -> None:
-    """Bring a block that owns its values to a linear scale, in place."""
-    if not log_base.any():
-        return
-    if (log_base == log_base[0]).all():
-        factor, where = np.float32(log_base[0]), True
-    else:
-        factor = np.repeat(log_base.astype(np.float32), np.diff(block.indptr))
-        where = factor > 0
-    # numpy vectorises exp but not expm1, which only values near zero need.
-    small = np.flatnonzero(where & (block.data < 0.05))
-    exact = np.expm1(block.data[small] * (factor if factor.ndim == 0 else factor[small]))
-    np.multiply(block.data, factor, out=block.data, where=where)
-    np.exp(block.data, out=block.data, where=where)
-    np.subtract(block.data, 1, out=block.data, where=where)
-    block.data[small] = exact

@@ -100,7 +100,9 @@ def choose_source(adata: AnnData, layer: str | None, use_raw: bool | None, scale
         raise InputError("Both layer and use_raw=True were given. Give one of them.")
     if layer is not None:
         if layer not in adata.layers:
-            raise InputError(f"There is no layer {layer!r}. The layers are {list(filter(None, adata.layers))}.")
+            raise InputError(
+                f"There is no layer {layer!r}. The layers are {list(filter(None, adata.layers))}."
+            )
         return _open(adata, f"layers[{layer!r}]", layer, scale)
     if use_raw:
         if adata.raw is None:

@@ -1,6 +1,7 @@
 """Group the columns of a matrix into genes, and look genes up among them."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,11 @@ _NAME_COLUMNS = (
 )
 
 
-def _text(names: Iterable[object]) -> list[str]:
-    return [name.strip() if isinstance(name, str) else "" for name in names]
+def _text(names: Sequence[object] | pd.Index) -> list[str]:
+    try:
+        return list(map(str.strip, names))  # type: ignore[arg-type]
+    except TypeError:  # Missing values or numbers.
+        return [name.strip() if isinstance(name, str) else "" for name in names]
 
 
 def known_share(names: Sequence[str] | pd.Index) -> float:
@@ -50,7 +54,7 @@ def _human_keys(symbols: Sequence[str | None], names: Sequence[str], species: Sp
     if species == "mouse":
         ortholog = nomenclature("mouse").human_ortholog
         symbols = [symbol and ortholog.get(symbol, f"mouse {symbol}") for symbol in symbols]
-    return [symbol or f"unknown {name}" for symbol, name in zip(symbols, names, strict=True)]
+    return [symbol or f"unknown {names[i] or f'column {i}'}" for i, symbol in enumerate(symbols)]
 
 
 class GeneIndex:
@@ -73,7 +77,7 @@ class GeneIndex:
         spellings = _spellings(var if rna.all() else var[rna])
         self.species: Species = guess_species(spellings[0])
         table = nomenclature(self.species)
-        self._spellings = [[name.upper() for name in names] for names in spellings]
+        self._spellings = [list(map(str.upper, names)) for names in spellings]
 
         symbols = table.symbols(self._spellings[0])
         for names in self._spellings[1:]:
@@ -83,11 +87,9 @@ class GeneIndex:
         for names in self._spellings:
             table.fill_gaps(names, symbols)
 
-        own_names = [name or f"column {position}" for position, name in enumerate(self._spellings[0])]
-        self._by_key: dict[str, int] = {}
-        place = self._by_key.setdefault
-        keys = _human_keys(symbols, own_names, self.species)
-        self._positions = [place(key, len(self._by_key)) for key in keys]
+        keys = _human_keys(symbols, self._spellings[0], self.species)
+        self._by_key = dict(zip(dict.fromkeys(keys), itertools.count()))
+        self._positions = list(map(self._by_key.__getitem__, keys))
         self.n_genes = len(self._by_key)
         self.gene_of_column = np.full(len(var), -1, dtype=np.int32)
         self.gene_of_column[rna] = self._positions
@@ -99,7 +101,7 @@ class GeneIndex:
 
     def locate_symbols(self, symbols: Sequence[str]) -> NDArray[np.int32]:
         """Give the position of each current, upper-case human symbol, or -1. For the genes of a model."""
-        return np.array([self._by_key.get(symbol, -1) for symbol in symbols], dtype=np.int32)
+        return np.fromiter(map(self._by_key.get, symbols, itertools.repeat(-1)), np.int32, len(symbols))
 
     def locate(self, genes: Sequence[str]) -> NDArray[np.int32]:
         """Give the position of each gene, named in any way that a data set might name it, or -1."""
@@ -108,7 +110,7 @@ class GeneIndex:
         table = nomenclature(species)
         symbols = table.symbols(names)
         for position, name in enumerate(names):
-            if symbols[position] is None and len(candidates := table.aliases.get(name, ())) == 1:
+            if symbols[position] is None and len(candidates := table.aliases.get(name, "").split()) == 1:
                 symbols[position] = candidates[0]
         by_key = self.locate_symbols(_human_keys(symbols, names, species))
 

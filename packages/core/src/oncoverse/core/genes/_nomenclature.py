@@ -2,9 +2,8 @@
 
 import gzip
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Literal
 
@@ -18,24 +17,54 @@ _GENOME_PREFIX = {
 }
 
 
-@dataclass(frozen=True)
-class Nomenclature:
-    """The names of one species. Keys are upper case; values are current symbols, upper case too."""
+def _pairs(lists: list[str], symbols: list[str]) -> Iterator[tuple[str, str]]:
+    return (
+        (name, symbol)
+        for names, symbol in zip(lists, symbols, strict=True)
+        if names
+        for name in names.split()
+    )
 
-    species: Species
-    official: dict[str, str] = field(default_factory=dict)  # Symbols, former symbols and Ensembl ids.
-    aliases: dict[str, list[str]] = field(default_factory=dict)
-    human_ortholog: dict[str, str] = field(default_factory=dict)
+
+class Nomenclature:
+    """The names of one species, all upper case. Each table is unpacked when it is first needed."""
+
+    def __init__(self, species: Species) -> None:
+        self.species = species
+        text = gzip.decompress((files(__package__) / f"data/{species}.tsv.gz").read_bytes()).decode()
+        fields = text.upper().replace("\n", "\t").split("\t")[4:-1]
+        self._symbols, self._ids, former, self._last_column = (fields[column::4] for column in range(4))
+        self.official = dict(zip(self._symbols, self._symbols, strict=True))  # Current and former symbols.
+        self.official.update(_pairs(former, self._symbols))
+
+    @cached_property
+    def ids(self) -> dict[str, str]:
+        return dict(_pairs(self._ids, self._symbols))
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The genes that each alias can stand for, with spaces between."""
+        aliases: dict[str, str] = {}
+        for alias, symbol in _pairs(self._last_column, self._symbols) if self.species == "human" else ():
+            if alias not in aliases:
+                aliases[alias] = symbol
+            elif symbol not in aliases[alias].split():
+                aliases[alias] += f" {symbol}"
+        return aliases
+
+    @cached_property
+    def human_ortholog(self) -> dict[str, str]:
+        return {mouse: human for human, mouse in _pairs(self._last_column, self._symbols)}
 
     def respell(self, name: str) -> str | None:
         """Recognise an official name that was decorated on its way into a matrix."""
         if "ENS" in name and (found := _ENSEMBL_ID.search(name)):
-            return self.official.get(found[0])
+            return self.ids.get(found[0])
         if "." in name and (symbol := self.official.get(name.replace(".", "-"))):
             return symbol
         if "|" in name:
             return self.official.get(name.partition("|")[0])
-        if found := _GENOME_PREFIX[self.species].match(name):
+        if name[:2] in ("GR", "HG", "MM") and (found := _GENOME_PREFIX[self.species].match(name)):
             return self.official.get(found[1])
         return None
 
@@ -53,42 +82,30 @@ class Nomenclature:
         gaps = [position for position, symbol in enumerate(symbols) if symbol is None]
         if not gaps:
             return
-        present, spelled = set(symbols), set(names)
+        present, aliases = set(symbols), self.aliases
         claims: dict[str, list[int]] = {}
         for position in gaps:
             name = names[position]
-            candidates = self.aliases.get(name) or self.aliases.get(name.replace(".", "-"), ())
-            absent = [symbol for symbol in candidates if symbol not in present]
-            if len(absent) == 1:
-                claims.setdefault(absent[0], []).append(position)
-            elif (copy := _COPY_SUFFIX.fullmatch(name)) and copy[1] in spelled:
-                symbols[position] = self.official.get(copy[1])
+            if candidates := aliases.get(name) or aliases.get(name.replace(".", "-")):
+                absent = [symbol for symbol in candidates.split() if symbol not in present]
+                if len(absent) == 1:
+                    claims.setdefault(absent[0], []).append(position)
+            elif name[-1:].isdigit() and (copy := _COPY_SUFFIX.fullmatch(name)):
+                original = self.official.get(copy[1])
+                symbols[position] = original if original in present else None
         for symbol, positions in claims.items():
             if len({names[position] for position in positions}) == 1:
                 for position in positions:
                     symbols[position] = symbol
 
 
-@cache
-def nomenclature(species: Species) -> Nomenclature:
-    table = Nomenclature(species)
-    text = gzip.decompress((files(__package__) / f"data/{species}.tsv.gz").read_bytes()).decode()
-    for line in text.upper().splitlines()[1:]:
-        symbol, ids, former, last = line.split("\t")
-        for name in f"{symbol} {ids} {former}".split():
-            table.official[name] = symbol
-        if species == "human":
-            for alias in set(last.split()):
-                table.aliases.setdefault(alias, []).append(symbol)
-        elif last:
-            table.human_ortholog[symbol] = last
-    return table
+nomenclature = cache(Nomenclature)
 
 
 def guess_species(names: Sequence[str]) -> Species:
     """Decide by the names that only one species has; letter case breaks a tie and no more."""
     human, mouse = nomenclature("human"), nomenclature("mouse")
-    sample = names if len(names) <= 4000 else sorted(names)[:: len(names) // 2000]
+    sample = names[:: max(len(names) // 1000, 1)]
     upper = [name.upper() for name in sample]
     in_human, in_mouse = human.symbols(upper), mouse.symbols(upper)
     only_human = sum(h is not None and m is None for h, m in zip(in_human, in_mouse, strict=True))

@@ -9,6 +9,7 @@ from ..genes import known_share
 
 logger = logging.getLogger("oncoverse")
 MAX_BYTES = 256 * 2**20  # All of MSigDB is about 30 MB.
+_HEADER_END = re.compile(r"genes|gene[ _]?(symbols?|list|names?)|symbols?|members", re.IGNORECASE)
 _GENE_SEPARATOR = re.compile(r"[,;\s]+")
 
 
@@ -42,7 +43,8 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     """Read gene sets from a GMT file.
 
     A row is a name, a description and the genes. Tabs, commas or semicolons may separate them, and the
-    description may be left out of every row. Empty rows, `#` comments and rows without genes are skipped.
+    description may be left out of every row. A header, empty rows, `#` comments and rows without
+    genes are skipped.
 
     Parameters
     ----------
@@ -56,7 +58,12 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     rows = _rows(path := Path(path))
     listed = [fields for _, fields in rows if len(fields) > 1]
     if listed and [field.lower() for field in listed[0][:2]] == ["source", "target"]:
-        raise InputError(f"{path} is a table of source and target. Read it with pandas and pass the DataFrame.")
+        raise InputError(
+            f"{path} is a table of source and target. Read it with pandas and pass the DataFrame."
+        )
+    if listed and _HEADER_END.fullmatch(listed[0][min(2, len(listed[0]) - 1)]) and len(listed) > 1:
+        header = listed.pop(0)
+        rows = [row for row in rows if row[1] is not header]
     # Without descriptions, the second field is a gene and must not be lost.
     second = [_split(fields[1:2]) for fields in listed]
     holds_genes = [
@@ -74,9 +81,13 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
         elif not fields[0]:
             raise InputError(f"{path}, line {number}, has genes but no name. Put the set's name first.")
         elif sets.setdefault(fields[0], genes) != genes:
-            raise InputError(f"{path}, line {number}, repeats the name {fields[0]!r} for other genes. Rename one.")
+            raise InputError(
+                f"{path}, line {number}, repeats the name {fields[0]!r} for other genes. Rename one."
+            )
     if not sets:
         raise InputError(f"{path} holds no gene set. A GMT row is: name, tab, description, tab, genes.")
     if skipped:
-        logger.warning("%s: skipped %d rows without genes, the first on line %d.", path, len(skipped), skipped[0])
+        logger.warning(
+            "%s: skipped %d rows without genes, the first on line %d.", path, len(skipped), skipped[0]
+        )
     return sets

@@ -15,9 +15,9 @@ N_BINS = 25
 
 
 def log_sums(block: Block, membership: Membership) -> NDArray[np.float64]:
-    """Sum log expression over each set."""
+    """Sum a logged block over each set."""
     sums = np.zeros((block.n_rows, len(membership.sizes)))
-    sum_values(np.log1p(block.data), block.indices, block.indptr, membership.starts, membership.sets, sums)
+    sum_values(*block.arrays, membership.starts, membership.sets, sums)
     return sums
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ._kernels import PADDING
+
 
 class Membership:
     """Gene sets turned inside out, so that a cell costs its detected genes and not the size of the sets."""
@@ -14,6 +16,6 @@ class Membership:
         self.sizes = np.array([len(genes) for genes in sets], dtype=np.int64)
         self.n_genes = n_genes
         pairs = (np.concatenate(sets), np.repeat(np.arange(len(sets)), self.sizes))
-        self.matrix = sparse.csr_array((np.ones(self.sizes.sum()), pairs), shape=(n_genes, len(sets)))
-        self.starts = self.matrix.indptr.astype(np.uint32)
-        self.sets = self.matrix.indices.astype(np.uint32)
+        matrix = sparse.csr_array((np.ones(self.sizes.sum()), pairs), shape=(n_genes, len(sets)))
+        self.starts = matrix.indptr.astype(np.uint32)
+        self.sets = np.pad(matrix.indices, (0, PADDING)).astype(np.uint32)

@@ -76,8 +76,12 @@ def rank_scores(membership: Membership, max_ranks: dict[str, int]) -> Callable[[
             if method.undetected_rank is not None:
                 undetected[i] = term(np.array([method.undetected_rank], dtype=float))
         sums = undetected[:, :, None] * sizes
-        sum_rank_terms(*block.arrays, membership.starts, membership.sets, at_midrank, running, undetected, sums)
+        sum_rank_terms(
+            *block.arrays, membership.starts, membership.sets, at_midrank, running, undetected, sums
+        )
         remaining = iter(sums)
-        return {name: method.score(*(next(remaining) for _ in method.terms)) for name, method in methods.items()}
+        return {
+            name: method.score(*(next(remaining) for _ in method.terms)) for name, method in methods.items()
+        }
 
     return score

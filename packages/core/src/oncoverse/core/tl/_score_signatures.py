@@ -13,7 +13,7 @@ from .. import signatures
 from .._gene_sets import GeneSets, MatchedSet, coverage_table, match_sets
 from ..errors import CoverageError, InputError, OncoverseWarning
 from ..expression import Block, Expression, Scale, rna_of
-from ..results import check_key, storable_columns
+from ..slots import check_key, storable_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -140,7 +140,9 @@ def _max_ranks(
     ranks = {"aucell": max_rank or max(math.ceil(0.05 * n_genes), 2), "ucell": max_rank or 1500}
     for name, found in sets.items():
         if "ucell" in methods and (size := max(len(found.up), len(found.down))) > ranks["ucell"]:
-            raise InputError(f"UCell needs max_rank to be at least the {size} genes of {name!r}. Raise max_rank.")
+            raise InputError(
+                f"UCell needs max_rank to be at least the {size} genes of {name!r}. Raise max_rank."
+            )
     return {name: int(ranks.get(name, n_genes)) for name in methods if name in signatures.RANK_METHODS}
 
 
@@ -161,6 +163,8 @@ def _block_scorer(
 
     def score_block(block: Block) -> Scores:
         scores = by_rank(block) if by_rank else {}
+        if module or "mean" in methods:
+            block.log1p()
         if module:
             scores["module"] = module(block)
         if "mean" in methods:
@@ -178,7 +182,7 @@ def _block_scorer(
 
 def _bins(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
     def gene_sums(block: Block) -> NDArray:
-        return np.bincount(block.indices, np.log1p(block.data), minlength=expression.genes.n_genes)
+        return np.bincount(block.indices, block.log1p().data, minlength=expression.genes.n_genes)
 
     blocks = expression.map_blocks(gene_sums, total=signatures.TARGET_SUM, n_jobs=n_jobs)
     return signatures.expression_bins(sum(sums for _, sums in blocks) / np.float64(expression.n_cells))

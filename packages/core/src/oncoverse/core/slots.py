@@ -1,0 +1,50 @@
+"""Keys into an AnnData. What tools write must survive `write_h5ad`, `write_zarr` and SpatialData."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_SAFE_KEY = re.compile(r"(?!__|\.{1,2}$|_index$)[\w.-]+")
+
+
+def check_key(key: str) -> None:
+    """Refuse, before any work, a key that would leave the object unwritable."""
+    if not isinstance(key, str) or not _SAFE_KEY.fullmatch(key):
+        raise InputError(
+            f"key_added={key!r} could not be saved to a file. Use letters, digits, '_', '-' and '.' only."
+        )
+
+
+def storable_columns(names: list[str]) -> list[str]:
+    """Rename what a file cannot hold as a column name, such as the `/` of "T/NK"."""
+    columns = [name.replace("/", "_") + "_" * (name in ("", ".", "..", "_index")) for name in names]
+    if len(set(columns)) < len(columns):
+        twice = next(column for column in columns if columns.count(column) > 1)
+        raise InputError(
+            f"Two names become {twice!r} once '/', which files cannot hold, is replaced. Rename one."
+        )
+    return columns
+
+
+def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical:
+    """Read a column of `obs` as named groups. Cells without a value form a group; no key gives one group."""
+    if key is None:
+        return pd.Categorical.from_codes(np.zeros(adata.n_obs, dtype=np.int8), pd.Index(["all cells"]))
+    if key not in adata.obs:
+        raise InputError(
+            f"{argument}={key!r} is not a column of obs. The columns are {list(adata.obs)[:30]}."
+        )
+    groups = pd.Categorical(adata.obs[key]).remove_unused_categories()
+    labels = [*map(str, groups.categories), *(["(missing)"] if groups.isna().any() else [])]
+    # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
+    code_of_label, names = pd.factorize(pd.Index(labels))
+    return pd.Categorical.from_codes(code_of_label[groups.codes], names)
