@@ -27,6 +27,7 @@ def read(tmp_path, content):
         "Name\tDescription\tGenes\n" + CLEAN,
         CLEAN.replace("\tna\t", "\t\t").replace("CD2", "CD2\tCD3D"),
         CLEAN + CLEAN,
+        CLEAN.replace("keratins and more", '"keratins\nand more"'),
         '"T cells","a, b","CD3D","CD3E","CD2"\n"Epithelium","","KRT8","EPCAM"',
         "T cells\tCD3D\tCD3E\tCD2\nEpithelium\tKRT8\tEPCAM\n",
         "T cells\tCD3D, CD3E, CD2\nEpithelium\tKRT8, EPCAM\n",
@@ -44,6 +45,7 @@ def test_a_description_that_repeats_the_name_is_not_a_gene(tmp_path):
     ("content", "message"),
     [
         ("", "no gene set"),
+        ('"' + CLEAN, "quotation marks"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN + "T cells\tna\tCD8A\n", "line 3, repeats the name"),
         (CLEAN + "\tna\tCD8A\n", "line 3, has genes but no name"),

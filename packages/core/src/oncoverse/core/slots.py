@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ def storable_columns(names: list[str]) -> list[str]:
     return columns
 
 
-def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical:
+def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical[Any]:
     """Read a column of `obs` as named groups. Cells without a value form a group; no key gives one group."""
     if key is None:
         return pd.Categorical.from_codes(np.zeros(adata.n_obs, dtype=np.int8), pd.Index(["all cells"]))

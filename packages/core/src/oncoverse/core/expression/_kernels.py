@@ -17,9 +17,9 @@ _LN2 = math.log(2)
 
 
 @kernel
-def _lattice_steps(values: NDArray[np.float32], smallest: float, log_base: float) -> int:
+def _lattice_steps(values: NDArray[np.float32], smallest: np.float32, log_base: float) -> int:
     """Count values that, with the log undone, are whole multiples of the smallest; 0 if any is not."""
-    unit = math.expm1(smallest * log_base) if log_base else smallest
+    unit = math.expm1(smallest * log_base) if log_base else float(smallest)
     steps = 0
     previous = smallest
     for value in values:

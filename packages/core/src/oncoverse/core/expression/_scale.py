@@ -133,8 +133,8 @@ def infer_scale(sample: Block, var: pd.DataFrame, noted_base: float | None, sour
         )
     if not may_be_logged:
         return Verdict("linear", "range")
-    if noted_base is not None and (name := _name_of(math.log(noted_base))) != "linear":
-        return Verdict(name, "uns['log1p']")
+    if noted_base is not None and (noted := _name_of(math.log(noted_base))) != "linear":
+        return Verdict(noted, "uns['log1p']")
     if name := _by_usual_totals(totals):
         return Verdict(name, "cell totals")
     return Verdict("log1p", "assumed")

@@ -52,7 +52,7 @@ def _leading_sample(matrix: Any) -> tuple[Block | None, Iterator[Reader]]:
         rows = read().to_csr(matrix.shape[1])
         if np.diff(rows.indptr[: missing + 1]).all():
             rows = rows[:missing]
-        parts.append(rows[np.flatnonzero((rows != 0).sum(axis=1))[:missing]])
+        parts.append(rows[np.flatnonzero(abs(rows).sum(axis=1))[:missing]])
         missing -= parts[-1].shape[0]
         if not missing:
             break

@@ -10,7 +10,7 @@ from ..genes import known_share
 logger = logging.getLogger("oncoverse")
 MAX_BYTES = 256 * 2**20  # All of MSigDB is about 30 MB.
 _HEADER_END = re.compile(r"genes|gene[ _]?(symbols?|list|names?)|symbols?|members", re.IGNORECASE)
-_GENE_SEPARATOR = re.compile(r"[,;\s]+")
+_GENE_SEPARATOR = re.compile(r"\s*[,;\t]\s*")
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
@@ -22,16 +22,16 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
         raise InputError(f"{path} is not UTF-8 text. Unpack it, or save it again as UTF-8.") from None
     lines = ["" if line.startswith("#") else line for line in lines]
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {number}, is not a row of a GMT file: {error}.") from None
-        while fields and not fields[-1]:
-            fields.pop()
-        if fields:
-            rows.append((number, fields))
+    reader, rows = csv.reader(lines, delimiter=delimiter, strict=True), []
+    try:
+        for record in reader:
+            fields = [field.strip() for field in record]
+            while fields and not fields[-1]:
+                fields.pop()
+            if fields:
+                rows.append((reader.line_num, fields))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
     return rows
 
 

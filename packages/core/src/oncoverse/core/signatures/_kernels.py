@@ -57,7 +57,7 @@ def _group_equal(
 @kernel
 def _list_memberships(
     genes: NDArray[np.int32], slots: NDArray[np.uint32], starts: NDArray, sets: NDArray, found: NDArray
-) -> int:
+) -> np.int64:
     """List the slot and set of every membership of the detected genes. Give their number."""
     n = np.uint64(0)
     for k in range(len(genes)):
@@ -103,7 +103,7 @@ def sum_rank_terms(
     for row in range(len(indptr) - 1):
         n = _group_equal(bits[indptr[row] : indptr[row + 1]], table, slots, keys)
         _sort_descending(keys[:n], spare[:n], counts)
-        start = first = 0
+        start, first = 0, np.int64(0)
         while start < n:
             floor = np.int64(keys[start] >> np.uint64(32)) - _TIE_BITS
             stop, last = start, first

@@ -48,7 +48,7 @@ def _ssgsea(sizes: NDArray[np.int64], n_genes: int, max_rank: int) -> _Method:
     others = np.where(sizes < n_genes, n_genes - sizes, np.nan)
     powers = (SSGSEA_EXPONENT, 1 + SSGSEA_EXPONENT, 1)
     return _Method(
-        [lambda rank, power=power: (n_genes + 1 - rank) ** power for power in powers],  # type: ignore[misc]
+        [lambda rank, power=power: (n_genes + 1 - rank) ** power for power in powers],
         lambda weight, weighted, plain: weighted / weight - (n_genes * (n_genes + 1) / 2 - plain) / others,
     )
 
@@ -71,7 +71,7 @@ def rank_scores(membership: Membership, max_ranks: dict[str, int]) -> Callable[[
     def score(block: Block) -> dict[str, Floats]:
         detected = np.diff(block.indptr)
         mean = (running[:, -1:] - running[:, detected]) / np.maximum(n_genes - detected, 1)
-        undetected = np.ascontiguousarray(at_midrank[:, detected + n_genes] + mean)
+        undetected = np.ascontiguousarray(at_midrank[:, detected + n_genes] + mean, dtype=np.float64)
         for i, (method, term) in enumerate(terms):
             if method.undetected_rank is not None:
                 undetected[i] = term(np.array([method.undetected_rank], dtype=float))

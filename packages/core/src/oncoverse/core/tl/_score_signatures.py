@@ -185,4 +185,4 @@ def _bins(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
         return np.bincount(block.indices, block.log1p().data, minlength=expression.genes.n_genes)
 
     blocks = expression.map_blocks(gene_sums, total=signatures.TARGET_SUM, n_jobs=n_jobs)
-    return signatures.expression_bins(sum(sums for _, sums in blocks) / np.float64(expression.n_cells))
+    return signatures.expression_bins(sum((sums for _, sums in blocks), np.zeros(1)) / expression.n_cells)
