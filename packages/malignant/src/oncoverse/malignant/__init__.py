@@ -1,0 +1,13 @@
+"""Call malignant cells in single-cell tumour data."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from oncoverse.core.lazy import lazy_modules
+
+if TYPE_CHECKING:
+    from . import pl, tl
+
+__version__ = version("oncoverse-malignant")
+__all__ = ["pl", "tl"]
+__getattr__, __dir__ = lazy_modules(__name__, __all__)
