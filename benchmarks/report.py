@@ -1,0 +1,30 @@
+"""What the benchmarks share: the real data, tables in Markdown, and the verdict on each target."""
+
+import operator
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "packages/malignant/training"))
+import studies
+
+__all__ = ["check_targets", "print_table", "studies"]
+_RELATIONS = {"<": operator.lt, ">=": operator.ge}
+
+
+def print_table(table: pd.DataFrame, digits: int = 3) -> None:
+    def text(value: object) -> str:
+        return "" if pd.isna(value) else f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+
+    lines = [list(table.columns), ["---"] * table.shape[1], *table.itertuples(index=False)]
+    print("", *("| " + " | ".join(map(text, line)) + " |" for line in lines), sep="\n", flush=True)
+
+
+def check_targets(targets: list[tuple[str, float, str, float]]) -> None:
+    table = pd.DataFrame(
+        (name, value, f"{relation} {bound:.3g}", "met" if _RELATIONS[relation](value, bound) else "MISSED")
+        for name, value, relation, bound in targets
+    ).set_axis(["measure", "measured", "target", "verdict"], axis=1)
+    print_table(table)
+    sys.exit(int((table.verdict == "MISSED").any()))

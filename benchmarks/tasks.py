@@ -1,0 +1,75 @@
+"""The timed calls. `python tasks.py TASK FOLDER REPEATS` runs one in a fresh process and prints JSON."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+GeneSets = dict[str, list[str]]
+Task = Callable[[ad.AnnData], object]
+
+
+def prepare(name: str, gene_sets: GeneSets, logged: bool) -> Task:
+    """Import the tool, and give the call that a user would make."""
+    if name == "classify":
+        from oncoverse import malignant
+
+        return malignant.tl.classify
+    if name == "aeacus":
+        from aeacus import Profiler
+
+        return lambda adata: Profiler(adata, norm_type=False if logged else "cpm_log1p").load().profile()
+    if name == "decoupler":
+        import decoupler
+
+        net = pd.DataFrame(
+            [(k, gene) for k, genes in gene_sets.items() for gene in genes], columns=["source", "target"]
+        )
+        return lambda adata: decoupler.mt.aucell(adata, net)
+    if name == "pyucell":
+        import pyucell
+
+        return lambda adata: pyucell.compute_ucell_scores(adata, gene_sets)
+    from oncoverse import core
+
+    return lambda adata: core.tl.score_signatures(adata, gene_sets, method=name)
+
+
+def megabytes(field: str) -> float:
+    """Read this process's memory from Linux: VmRSS now, or VmHWM at its peak."""
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(field))
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+def main(name: str, folder: Path, repeats: int) -> None:
+    about = json.loads((folder / "about.json").read_text())
+    arrays = tuple(np.load(folder / f"{part}.npy") for part in ("data", "indices", "indptr"))
+    matrix = sparse.csr_matrix(arrays, shape=(len(arrays[2]) - 1, len(about["genes"])))
+    adata = ad.AnnData(matrix, var=pd.DataFrame(index=about["genes"]))
+    with_input = megabytes("VmRSS")
+    start = time.perf_counter()
+    task = prepare(name, about["gene_sets"], about["logged"])
+    marks = [start, time.perf_counter()]
+    with contextlib.redirect_stdout(sys.stderr):
+        for _ in range(1 + repeats):
+            task(adata)
+            marks.append(time.perf_counter())
+            if len(marks) == 3:
+                memory = megabytes("VmHWM") - with_input
+    importing, first, *later = np.diff(marks)
+    print(
+        json.dumps(
+            {"import": importing, "first": first, "later": np.median(later or [first]), "memory": memory}
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

@@ -1,0 +1,57 @@
+"""Classify the bundled tumour sample, print a summary and save figures."""
+
+import sys
+import time
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from oncoverse import core, malignant
+
+MARKERS = {
+    "epithelial": ["EPCAM", "KRT8", "KRT18", "KRT19", "CLDN4"],
+    "fibroblast": ["COL1A1", "COL1A2", "DCN", "LUM"],
+    "immune": ["PTPRC", "CD53", "LAPTM5", "CORO1A"],
+}
+
+
+def main(folder: Path) -> None:
+    adata = core.datasets.ovarian_tumour()
+    print(
+        f"{adata.n_obs} cells of ovarian tumours (Qian et al. 2020). The model was not trained on this study."
+    )
+
+    start = time.perf_counter()
+    malignant.tl.classify(adata, sample_key="sample")
+    seconds = time.perf_counter() - start
+    read = adata.uns["malignancy"]["input"]
+    print(
+        f"Read {read['source']} as {read['scale']}; {read['coverage']:.0%} of the model's genes are measured."
+    )
+    print(f"Classified in {seconds:.1f} s, which on a first run includes compiling.\n")
+    print("Calls by the source's cell type, in which the cancer cells are 'Epithelial':")
+    print(pd.crosstab(adata.obs["cell_type"], adata.obs["malignancy"]), end="\n\n")
+
+    core.tl.score_signatures(adata, MARKERS, method="ucell")
+    print("Mean UCell score of lineage markers, by call:")
+    print(
+        adata.obsm["score_ucell"].groupby(adata.obs["malignancy"], observed=True).mean().round(2), end="\n\n"
+    )
+
+    folder.mkdir(parents=True, exist_ok=True)
+    plots = {
+        "scores": malignant.pl.scores(adata, "cell_type"),
+        "composition": malignant.pl.composition(adata),
+        "embedding": malignant.pl.embedding(adata),
+        "genes": malignant.pl.genes(adata),
+    }
+    for name, ax in plots.items():
+        plt.sca(ax)
+        plt.savefig(folder / f"malignant_{name}.png", dpi=130)
+    print(f"Figures are in {folder}/")
+
+
+if __name__ == "__main__":
+    plt.switch_backend("agg")
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo_output"))

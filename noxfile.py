@@ -1,0 +1,138 @@
+"""Every task of the project. Start one with `./run <session>`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["tests", "lint", "types", "docs"]
+
+# As pip does. Where Python may not write bytecode, every import would otherwise compile again.
+os.environ.setdefault("UV_COMPILE_BYTECODE", "1")
+
+ROOT = Path(__file__).parent.resolve()
+SUPPORTED = ("3.11", "3.12", "3.13")
+PACKAGES = ("core", "malignant", "meta")
+
+
+def find_pythons() -> dict[str, str]:
+    """Find the supported interpreters that work, oldest first, pyenv's inactive ones included."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = {}
+    for version in SUPPORTED:
+        inactive = sorted(map(str, pyenv.glob(f"versions/{version}.*/bin/python")))
+        for python in filter(None, [sys.executable, shutil.which(f"python{version}"), *inactive]):
+            answer = subprocess.run([python, "--version"], capture_output=True, text=True, check=False)
+            if answer.stdout.startswith(f"Python {version}."):
+                found[version] = python
+                break
+    # With none, nox asks uv for one.
+    return found or {SUPPORTED[-1]: SUPPORTED[-1]}
+
+
+PYTHONS = find_pythons()
+OLDEST, NEWEST = min(PYTHONS), max(PYTHONS)
+on_oldest_and_newest = nox.parametrize(
+    "python", [nox.param(PYTHONS[version], id=version) for version in sorted({OLDEST, NEWEST})]
+)
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    """Install the packages in place, and these dependency groups, at the versions that were tested."""
+    project = nox.project.load_toml("pyproject.toml")
+    editable = [argument for name in PACKAGES for argument in ("-e", f"packages/{name}")]
+    session.install(
+        "--no-sources", "-c", "constraints.txt", *editable, *nox.project.dependency_groups(project, *groups)
+    )
+
+
+def install_peers(session: nox.Session) -> None:
+    """uv ignores pip's configuration, which is where a machine names its CPU build of torch."""
+    session.install("pip")
+    session.run_install("python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "torch")
+    install(session, "peers")
+
+
+@nox.session(python=PYTHONS[OLDEST])
+def demo(session: nox.Session) -> None:
+    """Classify the bundled tumour sample and write figures to demo_output/."""
+    install(session)
+    session.run("python", "examples/demo.py", *session.posargs)
+
+
+@nox.session
+@on_oldest_and_newest
+def tests(session: nox.Session) -> None:
+    """Run the tests on the oldest and the newest supported Python of this machine."""
+    install(session, "test")
+    session.run("pytest", "-q", *session.posargs)
+
+
+@nox.session(python=PYTHONS[NEWEST])
+def lint(session: nox.Session) -> None:
+    """Check all code with ruff."""
+    session.install("-c", "constraints.txt", "ruff")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session(python=PYTHONS[NEWEST])
+def types(session: nox.Session) -> None:
+    """Check the source with mypy."""
+    install(session, "types")
+    session.run("mypy", *map(str, sorted(Path("packages").glob("*/src"))), "examples", "noxfile.py")
+
+
+@nox.session(python=PYTHONS[NEWEST])
+def docs(session: nox.Session) -> None:
+    """Build the manual into docs/_build/."""
+    install(session, "docs")
+    session.run("sphinx-build", "-q", "-W", "--keep-going", "docs", "docs/_build")
+
+
+@nox.session(python=PYTHONS[NEWEST])
+def build(session: nox.Session) -> None:
+    """Build into dist/; then, outside the checkout, install from the wheels and from git, and classify."""
+    shutil.rmtree("dist", ignore_errors=True)
+    for name in PACKAGES:
+        session.run("uv", "build", "--quiet", "--no-sources", "--out-dir", "dist", f"packages/{name}")
+    core, malignant, meta = (
+        str(next(ROOT.glob(f"dist/oncoverse{part}-*.whl"))) for part in ("_core", "_malignant", "")
+    )
+    if Path(malignant).stat().st_size > 5e6:
+        session.error("The malignant wheel is over 5 MB.")
+    url = f"git+{ROOT.as_uri()}"
+    routes = [
+        (NEWEST, "core", [core]),
+        (sorted(PYTHONS)[len(PYTHONS) // 2], "malignant", [core, malignant]),
+        (NEWEST, "malignant", [core, malignant, meta]),
+        (OLDEST, "malignant", [f"{url}#subdirectory=packages/{name}" for name in ("core", "malignant")]),
+        (OLDEST, "malignant", [url]),
+    ]
+    for version, package, requirements in routes:
+        with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+            python = f"{folder}/env/bin/python"
+            session.run("uv", "venv", "--quiet", "--python", PYTHONS[version], "env")
+            session.run("uv", "pip", "install", "--quiet", "--python", python, *requirements)
+            session.run(python, str(ROOT / "tests/check_install.py"), package, external=True)
+
+
+@nox.session(python=PYTHONS[OLDEST])
+def train(session: nox.Session) -> None:
+    """Train the malignant model, and one without each study, from the real data."""
+    install_peers(session)
+    session.run("python", "packages/malignant/training/train.py", *session.posargs)
+
+
+@nox.session(python=PYTHONS[OLDEST])
+def bench(session: nox.Session) -> None:
+    """Measure beside the peers: `./run bench -- speed`, or `accuracy` after `./run train`."""
+    install_peers(session)
+    name, *options = session.posargs or ["speed"]
+    session.run("python", f"benchmarks/{name}.py", *options)
