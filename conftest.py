@@ -83,6 +83,11 @@ def _lazy_zarr(adata, matrix, folder):
     return _with_x(adata, ad.experimental.read_elem_lazy(zarr.open(folder / "lazy.zarr", mode="r")["X"]))
 
 
+def _read_lazy(adata, folder):
+    adata.write_zarr(folder / "whole.zarr")
+    return ad.experimental.read_lazy(folder / "whole.zarr")
+
+
 def _dask(adata, matrix, chunks):
     import dask.array as da
 
@@ -139,6 +144,7 @@ FORMS = {
     "dask-csr": lambda a, _: _dask(a, a.X, (110, -1)),
     "zarr-csr": lambda a, folder: _lazy_zarr(a, a.X, folder),
     "zarr-csc": lambda a, folder: _lazy_zarr(a, a.X.tocsc(), folder),
+    "read-lazy": _read_lazy,
     "cpm": lambda a, _: _logged(a, 1e6, None),
     "log1p": lambda a, _: _logged(a),
     "log1p-of-counts": lambda a, _: _logged(a, None),

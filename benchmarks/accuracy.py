@@ -31,7 +31,7 @@ def aeacus_scores(file: studies.LabelledSet) -> np.ndarray:
 
 def score(file: studies.LabelledSet) -> pd.DataFrame:
     model = FOLDS / f"{file.study}.npz"
-    # The demo's study is left out of the shipped model, as is any that has no fold.
+    # The shipped model has seen neither the demo's study nor the Xenium slide.
     malignant.tl.classify(
         file.adata, model="default" if file.study in (studies.DEMO_STUDY, "xenium") else model
     )
@@ -42,7 +42,12 @@ def score(file: studies.LabelledSet) -> pd.DataFrame:
         "study": file.study,
         "development": file.study in studies.DEVELOPMENT_STUDIES,
     }
-    return obs[["malignant", "epithelial"]].astype(bool).assign(**columns, **labels).reset_index(drop=True)
+    return (
+        obs[["malignant", "epithelial"]]
+        .astype(bool)
+        .assign(**columns, **labels, genes=file.adata.n_vars)
+        .reset_index(drop=True)
+    )
 
 
 def balanced_accuracy(cells: pd.DataFrame, tool: str) -> float:
@@ -57,6 +62,7 @@ def summarise(cells: pd.DataFrame) -> pd.Series:
     decided = cells[cells.call != "uncertain"]
     row = {
         "cells": len(cells),
+        "genes": cells.genes.iloc[0],
         "classes": "both" if both else "malignant" if cells.malignant.all() else "normal",
     }
     row |= {f"BA {tool}": balanced_accuracy(cells, tool) for tool in TOOLS}
@@ -74,11 +80,12 @@ def means(by_file: pd.DataFrame) -> pd.DataFrame:
     """Files are averaged within a study, and then studies with equal weight."""
     groups = {
         "all studies": by_file,
-        "studies with both classes": by_file[by_file.classes == "both"],
-        "studies with one class": by_file[by_file.classes != "both"],
+        "files with both classes": by_file[by_file.classes == "both"],
+        "files with one class": by_file[by_file.classes != "both"],
+        "files of 10,000 genes or more": by_file[by_file.genes >= 10_000],
+        "files of fewer genes": by_file[by_file.genes < 10_000],
         "development studies": by_file[by_file.development],
         "test studies": by_file[~by_file.development],
-        "test studies with both classes": by_file[~by_file.development & (by_file.classes == "both")],
     }
     rows = []
     for name, files in groups.items():

@@ -216,6 +216,63 @@ def test_a_sparse_matrix_is_never_densified(layout):
     assert peak < 20e6
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("fractional", [False, True])
+def test_the_users_arrays_are_never_touched(tumour, dtype, fractional):
+    dense = tumour.X.toarray()
+    dense[0] = 0
+    if fractional:
+        dense = np.minimum(dense, 20) * np.random.default_rng(0).uniform(0.5, 1, dense.shape)
+        dense[1::2, 0] = 100
+    tumour.X = sparse.csr_matrix(dense.astype(dtype))
+    adata = tumour[:, tumour.var_names[::-1]].copy()
+    assert not adata.X.has_sorted_indices
+    before = [array.tobytes() for array in (adata.X.data, adata.X.indices, adata.X.indptr)]
+    Expression(adata).to_csr()
+    assert [array.tobytes() for array in (adata.X.data, adata.X.indices, adata.X.indptr)] == before
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 3])
+def test_logs_rounded_for_a_text_file_are_still_logs(tumour, normalised, decimals):
+    adata = normalised(full_length(tumour), 1e5, 2)
+    rng = np.random.default_rng(0)
+    faint = rng.random(adata.X.nnz) < 0.1
+    adata.X.data[faint] = rng.exponential(0.1, faint.sum())
+    adata.X.data = adata.X.data.round(decimals)
+    np.testing.assert_array_equal(shares(adata), shares(adata, scale="log2"))
+
+
+def test_a_given_scale_does_not_cost_the_genes_in_raw(tumour, normalised):
+    adata = normalised(full_length(tumour), 3000, 2)
+    adata.raw = adata.copy()
+    assert chosen(adata[:, ::12], scale="log2") == ("raw", "log2")
+    adata.raw = tumour
+    assert chosen(adata[:, ::12], scale="log2") == ("X", "log2")
+
+
+def test_counts_are_preferred_to_a_matrix_logged_twice_or_empty(tumour, normalised):
+    adata = normalised(tumour)
+    sc.pp.log1p(adata)
+    adata.layers["counts"] = tumour.X
+    assert chosen(adata)[0] == "layers['counts']"
+    adata.X = adata.X * 0
+    assert chosen(adata)[0] == "layers['counts']"
+
+
+def test_logs_restored_after_scaling_are_logs(tumour, normalised):
+    adata = normalised(full_length(tumour), 1e5, 2)[:, np.arange(tumour.n_vars) % 8 > 0].copy()
+    adata.var["mean"] = adata.var["std"] = 1.0
+    assert chosen(adata) == ("X", "log2")
+
+
+def test_umi_logs_pooled_with_another_base_are_refused(tumour, normalised):
+    pooled = ad.concat([normalised(tumour[:150]), normalised(full_length(tumour[150:]), 1e5, 2)])
+    with pytest.raises(ScaleError, match="mixes scales"):
+        shares(pooled)
+    same_base = ad.concat([normalised(tumour[:150]), normalised(full_length(tumour[150:]))])
+    np.testing.assert_array_equal(shares(same_base), shares(same_base, scale="log1p"))
+
+
 def test_undoing_and_taking_logs_agree_with_numpy():
     values = np.geomspace(1e-6, 25, 5001, dtype=np.float32)[None]
     for scale, factor in (("log1p", 1), ("log2", np.log(2)), ("log10", np.log(10))):

@@ -24,6 +24,7 @@ SPELLINGS = {
     "padded": [f" {name} " for name in SYMBOLS],
     "old": ["TP53", "HLA-DRA", "SEPT2", "C10orf54", "MT-CO1", "TITF1"],
     "R": ["TP53", "HLA.DRA", "SEPT2", "C10orf54", "MT.CO1", "NKX2.1"],
+    "underscores": [name.replace("-", "_") for name in SYMBOLS],
     "ids": IDS,
     "versioned ids": [f"{name}.12" for name in IDS],
     "joined": [f"{symbol}_{name}" for symbol, name in zip(SYMBOLS, IDS, strict=True)],
@@ -40,7 +41,7 @@ def test_any_spelling_finds_any_other(in_data, asked):
     assert genes.locate([*SPELLINGS[asked], "MYC"]).tolist() == [0, 1, 2, 3, 4, 5, -1]
 
 
-@pytest.mark.parametrize("column", ["gene_symbols", "feature_name", "Gene Symbol", "SYMBOL", "gene_name"])
+@pytest.mark.parametrize("column", ["gene_symbols", "feature_name", "Gene Symbol", "SYMBOL", "anything"])
 def test_symbols_in_a_column(column):
     genes = index(list("012345"), **{column: pd.Categorical([*SYMBOLS[:5], None])})
     assert genes.locate(SYMBOLS).tolist() == [0, 1, 2, 3, 4, -1]
@@ -79,7 +80,7 @@ def test_numbered_genes_are_not_copies():
 
 
 def test_antibodies_are_not_genes():
-    genes = index(["CD4", "MYC", "CD4-1"], feature_types=["Gene Expression"] * 2 + ["Antibody Capture"])
+    genes = index(["CD4", "MYC", "CD4-1"], feature_types=["Gene Expression", None, "Antibody Capture"])
     assert genes.gene_of_column.tolist() == [0, 1, -1]
 
 
@@ -133,3 +134,8 @@ def test_matching_does_not_depend_on_order(names):
 def test_coverage_names_what_is_missing(tumour):
     table = core.get.gene_coverage(tumour, {"mixed": ["epcam", "ENSG00000141510", "NOPE", "NOPE2"]})
     assert table.iloc[0].tolist() == ["mixed", 4, 2, 0.5, ["NOPE", "NOPE2"]]
+
+
+def test_each_set_has_a_species_of_its_own(tumour):
+    mouse, human = ["Trp53", "Lyz2", "Cd3e"], ["HLA-DRA", "HLA-A", "GNLY", "KRT8"]
+    assert core.get.gene_coverage(tumour, {"m": mouse, "h": human}).coverage.tolist() == [1, 1]

@@ -153,3 +153,9 @@ def test_a_slash_in_a_name_can_be_saved(tumour, tmp_path):
     saved = ad.read_h5ad(tmp_path / "a.h5ad")
     assert list(saved.obsm["lineage"]) == ["T_NK"]
     assert saved.uns["lineage"]["coverage"].gene_set.tolist() == ["T/NK"]
+
+
+def test_negative_weights_are_not_ignored_in_silence(tumour):
+    table = pd.DataFrame({"source": "a", "target": SETS["Fibroblast"], "weight": [1, 1, 1, -1, -1]})
+    with pytest.warns(OncoverseWarning, match="Negative weights"):
+        core.tl.score_signatures(tumour, table)

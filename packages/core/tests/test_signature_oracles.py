@@ -113,7 +113,7 @@ def test_ssgsea_equals_gseapy_without_ties(untied, gene_sets):
 def test_ssgsea_is_the_area_under_the_walk_with_ties_stepping_together(cells, gene_sets):
     inside = cells.var_names.isin(gene_sets["set40"])
     expected = []
-    for values in cells.X.toarray():
+    for values in cells.X.toarray().astype(np.float64):
         weight = stats.rankdata(values) ** 0.25
         steps = pd.Series(np.where(inside, weight / weight[inside].sum(), -1 / (~inside).sum()))
         shared_steps = steps.groupby(values).transform("mean").to_numpy()

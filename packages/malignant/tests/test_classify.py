@@ -101,7 +101,7 @@ def test_mouse_names_are_mapped_and_the_result_says_so(tumour):
     mouse_of = {human: mouse.capitalize() for mouse, human in nomenclature("mouse").human_ortholog.items()}
     mouse = tumour[:, tumour.var_names.isin(list(mouse_of))].copy()
     mouse.var_names = mouse.var_names.map(mouse_of)
-    with pytest.warns(OncoverseWarning, match="mouse"):
+    with pytest.warns(OncoverseWarning, match="Mouse genes"):
         assert np.corrcoef(scores(mouse), expected)[0, 1] > 0.98
     assert mouse.uns["malignancy"]["input"]["species"] == "mouse"
 

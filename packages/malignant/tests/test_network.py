@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 from oncoverse import malignant
+from oncoverse.core.errors import ModelFileError
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.malignant._architecture import forward
 from oncoverse.malignant._network import KIND, Scorer, default_network
@@ -86,3 +87,10 @@ def test_a_model_file_can_be_given_by_path(model, tumour, tmp_path):
     np.testing.assert_allclose(
         special.logit(tumour.obs.hot_score), special.logit(tumour.obs.malignancy_score) / 2, atol=1e-2
     )
+
+
+@pytest.mark.parametrize("name", ["genes", "projection", "mean", "teacher_1", "correction_0_bias"])
+def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, name):
+    ModelFile(KIND, {**model.arrays, name: model.arrays[name][:20]}, model.metadata).save(tmp_path / "a.npz")
+    with pytest.raises(ModelFileError, match="not a whole"):
+        malignant.tl.classify(tumour, model=tmp_path / "a.npz")

@@ -67,14 +67,14 @@ class Trainer:
 
 
 def fit_temperature(sets: list[LabelledSet]) -> float:
-    """Calibrate on development studies, each scored by the model that lacks it. Classes count equally."""
+    """Calibrate on development studies, each scored by the model that lacks it. Files count equally."""
     margins = []
     for file in sets:
         if file.study in DEVELOPMENT_STUDIES and file.kind == "cells":
             malignant.tl.classify(file.adata, model=FOLDS / f"{file.study}.npz")
             obs = file.adata.obs.dropna(subset="malignancy_score")
             log_odds = special.logit(obs.malignancy_score.astype(float).clip(1e-6, 1 - 1e-6))
-            margins += [part if label else -part for label, part in log_odds.groupby(obs.malignant)]
+            margins.append(log_odds.where(obs.malignant, -log_odds))
 
     def loss(temperature: float) -> float:
         return float(np.mean([-special.log_expit(margin / temperature).mean() for margin in margins]))

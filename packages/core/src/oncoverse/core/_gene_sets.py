@@ -1,6 +1,7 @@
 """Gene sets as users bring them, matched to the genes of a data set."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import InputError
+from .errors import InputError, OncoverseWarning
 from .genes import GeneIndex
 from .io import read_gmt
 
@@ -38,6 +39,13 @@ def _as_lists(gene_sets: GeneSets) -> dict[str, list[str]]:
                 "A table of gene sets needs the columns 'source' (the set) and 'target' (the gene); "
                 f"this one has {list(gene_sets.columns)}. Rename them."
             )
+        if "weight" in table and (pd.to_numeric(table["weight"], errors="coerce") < 0).any():
+            warnings.warn(
+                "Negative weights are ignored, as in decoupler's AUCell: those genes raise the score. "
+                "To subtract them, add '-' to the end of their names.",
+                OncoverseWarning,
+                stacklevel=4,
+            )
         gene_sets = dict(list(table.groupby("source", sort=False, observed=True)["target"]))  # type: ignore[arg-type]
     if not isinstance(gene_sets, Mapping):
         raise TypeError(
@@ -57,12 +65,9 @@ def _as_lists(gene_sets: GeneSets) -> dict[str, list[str]]:
 
 def match_sets(gene_sets: GeneSets, genes: GeneIndex) -> dict[str, MatchedSet]:
     """Find each set's genes. As in UCell, a trailing `-` marks a gene expected to be low."""
-    lists = _as_lists(gene_sets)
-    names = sorted({gene.rstrip("+-") for members in lists.values() for gene in members})
-    position = dict(zip(names, genes.locate(names).tolist(), strict=True))
     matched = {}
-    for name, members in lists.items():
-        found = np.array([position[gene.rstrip("+-")] for gene in members], dtype=np.int32)
+    for name, members in _as_lists(gene_sets).items():
+        found = genes.locate([gene.rstrip("+-") for gene in members])
         is_down = np.array([gene.endswith("-") for gene in members], dtype=bool)
         matched[name] = MatchedSet(
             up=np.unique(found[(found >= 0) & ~is_down]),

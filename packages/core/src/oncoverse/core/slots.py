@@ -24,9 +24,11 @@ def check_key(key: str) -> None:
         )
 
 
-def storable_columns(names: list[str]) -> list[str]:
+def storable_columns(names: list[str], index_name: object) -> list[str]:
     """Rename what a file cannot hold as a column name, such as the `/` of "T/NK"."""
-    columns = [name.replace("/", "_") + "_" * (name in ("", ".", "..", "_index")) for name in names]
+    columns = [
+        name.replace("/", "_") + "_" * (name in ("", ".", "..", "_index", index_name)) for name in names
+    ]
     if len(set(columns)) < len(columns):
         twice = next(column for column in columns if columns.count(column) > 1)
         raise InputError(
@@ -39,11 +41,13 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
     """Read a column of `obs` as named groups. Cells without a value form a group; no key gives one group."""
     if key is None:
         return pd.Categorical.from_codes(np.zeros(adata.n_obs, dtype=np.int8), pd.Index(["all cells"]))
-    if key not in adata.obs:
+    if not isinstance(key, str) or key not in adata.obs:
         raise InputError(
             f"{argument}={key!r} is not a column of obs. The columns are {list(adata.obs)[:30]}."
         )
-    groups = pd.Categorical(adata.obs[key]).remove_unused_categories()
+    groups = pd.Categorical(
+        column if isinstance(column := adata.obs[key], pd.Series) else column.to_series()
+    ).remove_unused_categories()
     labels = [*map(str, groups.categories), *(["(missing)"] if groups.isna().any() else [])]
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
     code_of_label, names = pd.factorize(pd.Index(labels))

@@ -7,6 +7,7 @@ from importlib.resources import as_file, files
 import numpy as np
 from numpy.typing import NDArray
 
+from oncoverse.core.errors import ModelFileError
 from oncoverse.core.expression import Block
 from oncoverse.core.modelfile import ModelFile
 
@@ -30,7 +31,23 @@ class Network:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Network":
-        return cls(ModelFile.load(path, kind=KIND))
+        file = ModelFile.load(path, kind=KIND)
+        try:
+            network = cls(file)
+            # Kernels do not check bounds, so shapes are proved first, by a cell in plain NumPy.
+            sums = np.vstack([network.arrays["mean"], network.arrays["share"]]) @ network.projection
+            sums = sums * network.arrays["projection_step"]
+            forward(sums, sums, sums[0], network.plain_layer, np)
+            if len(network.genes) != len(network.projection) or len(set(network.genes)) < len(network.genes):
+                raise ValueError("its genes do not match its weights")
+        except (KeyError, IndexError, ValueError) as error:
+            raise ModelFileError(
+                f"{path} is not a whole malignant network ({error!r}). Train it again."
+            ) from error
+        return network
+
+    def plain_layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.floating]:
+        return values @ self.arrays[name] + self.arrays[f"{name}_bias"]
 
 
 @cache
@@ -43,7 +60,7 @@ class Scorer:
     """A network adapted to the genes that one data set measures."""
 
     def __init__(self, network: Network, is_measured: NDArray[np.bool_]) -> None:
-        self._arrays = network.arrays
+        self._arrays, self._plain_layer = network.arrays, network.plain_layer
         self._temperature = network.temperature
         self._projection, self._step = network.projection, network.arrays["projection_step"]
         self.average_cell = network.arrays["mean"] * is_measured
@@ -80,10 +97,7 @@ class Scorer:
         path = first + (np.arange(_PATH_STEPS)[:, None] + 0.5) / _PATH_STEPS * (last - first)
         nudge = 1e-4
         nudged = path[:, None] + nudge * np.eye(len(first) + 1, len(first), k=-1)
-        log_odds = self._log_odds(
-            nudged.reshape(-1, len(first)),
-            lambda name, x: x @ self._arrays[name] + self._arrays[f"{name}_bias"],
-        ).reshape(_PATH_STEPS, -1)
+        log_odds = self._log_odds(nudged.reshape(-1, len(first)), self._plain_layer).reshape(_PATH_STEPS, -1)
         slope = (log_odds[:, 1:] - log_odds[:, :1]).mean(axis=0) / nudge
         return (end - start) * np.einsum("gd,d->g", self._projection, slope * self._step)
 

@@ -35,6 +35,10 @@ def rna_of(data: Any) -> AnnData:
         if len(names) != 1:
             raise InputError(f"Cannot tell which of {list(data.mod)} is RNA. Pass that one: mdata['name'].")
         return data.mod[names[0]]
+    if hasattr(data, "tables"):
+        raise TypeError(
+            f"Pass one table of the SpatialData, as sdata.tables[name]. It has {list(data.tables)}."
+        )
     if not (hasattr(data, "obs") and hasattr(data, "layers")):
         raise TypeError(
             f"Expected an AnnData or MuData, got {type(data).__name__}. "
@@ -116,6 +120,7 @@ class Expression:
             "species": self.genes.species,
             "n_genes": self.genes.n_genes,
             "n_merged_columns": self.genes.n_merged,
+            "n_other_features": int(np.sum(self.genes.gene_of_column < 0)),
         }
 
     def warn_if_scale_assumed(self) -> None:
@@ -181,5 +186,5 @@ class Expression:
     def to_csr(self, genes: NDArray[np.int32] | None = None) -> sparse.csr_array:
         """Read every cell at once, on a linear scale. For training; tools stream with `map_blocks`."""
         n_columns = self.genes.n_genes if genes is None else len(genes)
-        blocks = self.map_blocks(lambda block: block.to_csr(n_columns).copy(), genes=genes)
+        blocks = self.map_blocks(lambda block: block.to_csr(n_columns), genes=genes)
         return sparse.vstack([rows for _, rows in blocks], format="csr")

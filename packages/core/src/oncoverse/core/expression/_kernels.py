@@ -66,7 +66,17 @@ def survey_rows(
         smallest = np.uint32(lowest + np.uint32(1)).view(np.float32)
         best = 0
         log_base[row] = UNDECIDED
+        n_smallest = n_positive = 0
+        for value in values:
+            n_smallest += value == smallest
+            n_positive += value > 0
+        # Rounded values are multiples of their last digit too, but few of them are just one such step.
+        if n_smallest < 0.02 * n_positive:
+            continue
+        last_digit = abs(math.log10(smallest) - np.floor(math.log10(smallest) + 0.5)) < 1e-5
         for candidate in LOG_BASES:
+            if candidate == 0 and (last_digit or n_smallest < 0.1 * n_positive):
+                continue
             steps = _lattice_steps(values, smallest, candidate)
             if steps > best:
                 best, log_base[row] = steps, candidate

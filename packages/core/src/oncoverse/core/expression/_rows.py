@@ -46,13 +46,23 @@ class Block(NamedTuple):
         return self
 
     def to_csr(self, n_columns: int) -> sparse.csr_array:
-        return sparse.csr_array(
-            (self.data, self.indices, self.indptr.astype(np.int32)), shape=(self.n_rows, n_columns)
-        )
+        """Copy the block. scipy sorts a matrix in place when it likes, so it never gets the user's arrays."""
+        arrays = (self.data.copy(), self.indices.copy(), self.indptr.astype(np.int32))
+        return sparse.csr_array(arrays, shape=(self.n_rows, n_columns))
+
+    def take_rows(self, rows: NDArray[np.integer]) -> "Block":
+        stored, indptr = _ranges(self.indptr[rows], np.diff(self.indptr)[rows])
+        return Block(self.start, self.data[stored], self.indices[stored], indptr)
 
 
 # Readers are cheap to make, so that the work of a block falls to the thread that calls one.
 Reader = Callable[[], Block]
+
+
+def _ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> tuple[NDArray, NDArray[np.int64]]:
+    """Give the positions of several ranges end to end, and where each begins among them."""
+    indptr = np.concatenate([[0], np.cumsum(lengths)])
+    return np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], lengths), indptr
 
 
 def _spans(indptr: NDArray[np.integer], values: int, most: int) -> Iterator[tuple[int, int]]:
@@ -118,8 +128,7 @@ def _csc_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
     first, last = np.empty((2, matrix.shape[1]), np.int64)
     _first_at_or_after(matrix.indices, matrix.indptr, start, first)
     _first_at_or_after(matrix.indices, matrix.indptr, stop, last)
-    indptr = np.concatenate([[0], np.cumsum(last - first)])
-    stored = np.arange(indptr[-1]) + np.repeat(first - indptr[:-1], last - first)
+    stored, indptr = _ranges(first, last - first)
     columns = sparse.csc_matrix(
         (matrix.data[stored], matrix.indices[stored] - start, indptr), shape=(stop - start, matrix.shape[1])
     )

@@ -14,6 +14,17 @@ from ._rows import Block
 
 Scale = Literal["counts", "linear", "cpm", "tpm", "fpkm", "log1p", "log2", "log10"]
 
+Basis = Literal[
+    "given",
+    "whole numbers",
+    "count steps",
+    "equal totals",
+    "range",
+    "uns['log1p']",
+    "usual totals",
+    "assumed",
+]
+
 _LOG_BASE = {"log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _LINEAR = ("counts", "linear", "cpm", "tpm", "fpkm")
 _USUAL_TOTALS = np.array([1e4, 1e5, 1e6])
@@ -29,7 +40,11 @@ class Verdict:
     """The scale of a matrix, and the evidence for it."""
 
     name: str
-    basis: Literal["given", "whole numbers", "range", "count steps", "cell totals", "uns['log1p']", "assumed"]
+    basis: Basis
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.basis in ("uns['log1p']", "usual totals", "assumed")
 
     @property
     def log_base(self) -> float:
@@ -68,21 +83,20 @@ def _totals(block: Block, log_base: float) -> NDArray[np.float64]:
     return np.add.reduceat(np.expm1(values * log_base) if log_base else values, block.indptr[:-1])
 
 
-def _peak_over_mean(block: Block) -> NDArray[np.float64]:
-    rows = block.to_csr(int(block.indices.max(initial=0)) + 1)
-    return rows.max(axis=1).toarray().ravel() * np.diff(block.indptr) / np.maximum(rows.sum(axis=1), 1e-30)
+def _peak_over_mean(rows: Block) -> NDArray[np.float64]:
+    return np.maximum.reduceat(rows.data, rows.indptr[:-1]) * np.diff(rows.indptr) / _totals(rows, 0.0)
 
 
 def _has_unit_variance(sample: Block, var: pd.DataFrame) -> bool:
     """Recognise scanpy's scale(zero_center=False), which leaves no negative value."""
-    if {"mean", "std"} <= set(var.columns):
-        return True
-    if sample.n_rows < 30:
-        return False
+    is_marked = {"mean", "std"} <= set(var.columns)
     rows = sample.to_csr(len(var)).astype(np.float64)
     common = np.bincount(sample.indices, minlength=len(var)) > 0.2 * sample.n_rows
     spread = np.sqrt(np.maximum(rows.power(2).mean(axis=0) - rows.mean(axis=0) ** 2, 0))[common]
-    return len(spread) >= 20 and bool(np.quantile(np.abs(spread - 1), 0.75) < 0.15)
+    if sample.n_rows < 30 or len(spread) < 20:
+        return is_marked
+    # The sample may be one cell type, whose spread is not that of all the cells.
+    return bool(np.quantile(np.abs(spread - 1), 0.75) < (0.6 if is_marked else 0.15))
 
 
 def _by_equal_totals(totals: dict[str, NDArray[np.float64]]) -> str | None:
@@ -105,11 +119,12 @@ def _by_usual_totals(totals: dict[str, NDArray[np.float64]]) -> str | None:
     support = {}
     for name in ("log1p", "log2"):
         kept = totals[name][:, None] / _USUAL_TOTALS
-        support[name] = np.mean(np.where((kept > 0.6) & (kept < 1.01), kept, 0), axis=0).max()
+        support[name] = np.mean(np.where((kept > 0.6) & (kept < 1.01), kept, 0), axis=0)
     # A few cells can fit both. Without scanpy's record, log2(1 + TPM / 10) is then the likelier.
-    if support["log2"] > max(0.5, support["log1p"] - 0.5 / math.sqrt(len(totals["log2"]))):
+    head_start = np.where(_USUAL_TOTALS == 1e5, 0.5 / math.sqrt(len(totals["log2"])), 0)
+    if (support["log2"] > np.maximum(0.5, support["log1p"].max() - head_start)).any():
         return "log2"
-    if support["log1p"] > 0.6:
+    if support["log1p"].max() > 0.6:
         return "log1p"
     return "log2" if np.median(totals["log1p"]) > 1.01 * _USUAL_TOTALS[-1] else None
 
@@ -125,7 +140,7 @@ def infer_scale(sample: Block, var: pd.DataFrame, noted_base: float | None, sour
     may_be_logged = sample.data.max() <= MAX_LOGGED and np.mean(log_base[~whole] == 0) <= 0.2
     totals = {name: _totals(sample, base) for name, base in _LOG_BASE.items() if may_be_logged}
     if name := _by_equal_totals(totals | {"linear": _totals(sample, 0.0)}):
-        return Verdict(name, "cell totals")
+        return Verdict(name, "equal totals")
     if _has_unit_variance(sample, var):
         raise ScaleError(
             f"{source} is scaled to unit variance, gene by gene. {_NEEDED} before scaling, "
@@ -136,8 +151,19 @@ def infer_scale(sample: Block, var: pd.DataFrame, noted_base: float | None, sour
     if noted_base is not None and (noted := _name_of(math.log(noted_base))) != "linear":
         return Verdict(noted, "uns['log1p']")
     if name := _by_usual_totals(totals):
-        return Verdict(name, "cell totals")
+        return Verdict(name, "usual totals")
     return Verdict("log1p", "assumed")
+
+
+def _contradicts(undecided: Block, verdict: Verdict) -> bool:
+    """Tell whether cells that show no scale singly show, together, one other than the matrix's."""
+    if not verdict.log_base:
+        # A linear cell's top gene towers over the rest.
+        return bool(np.sum(_peak_over_mean(undecided) < 6) >= min(5, undecided.n_rows))
+    if verdict.basis != "count steps":
+        return False
+    totals = {name: _totals(undecided, base) for name, base in _LOG_BASE.items()}
+    return (_by_equal_totals(totals) or _by_usual_totals(totals)) not in (None, verdict.name)
 
 
 def row_log_bases(block: Block, verdict: Verdict, source: str) -> NDArray[np.float64]:
@@ -151,13 +177,12 @@ def row_log_bases(block: Block, verdict: Verdict, source: str) -> NDArray[np.flo
             )
         return np.full(block.n_rows, verdict.log_base)
     undecided = log_base == UNDECIDED
-    if not verdict.log_base and undecided.any():
-        looks_logged = undecided & (np.diff(block.indptr) >= 200) & (_peak_over_mean(block) < 6)
-        if looks_logged.sum() >= min(5, block.n_rows):
-            raise ScaleError(
-                f"{source} mixes scales: its first cells are not logged, but cell number "
-                f"{block.start + int(looks_logged.argmax())} and others are, to a base that cannot be told. "
-                "Run each data set before concatenating, or bring them to one scale."
-            )
+    rich = np.flatnonzero(undecided & (np.diff(block.indptr) >= 200))
+    if len(rich) >= min(5, block.n_rows) and _contradicts(block.take_rows(rich), verdict):
+        raise ScaleError(
+            f"{source} mixes scales: its first cells are {verdict.name}, but cells near number "
+            f"{block.start + rich[0]} are logged otherwise. Run each data set before concatenating, "
+            "or pass scale= if all cells are on one scale."
+        )
     log_base[undecided] = verdict.log_base
     return log_base

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from ..errors import InputError, ScaleError
 from ._rows import Block, Reader, row_readers
-from ._scale import Verdict, given_scale, infer_scale
+from ._scale import Verdict, given_scale, infer_scale, row_log_bases
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -49,10 +49,11 @@ def _leading_sample(matrix: Any) -> tuple[Block | None, Iterator[Reader]]:
     used, parts, missing = [], [], SAMPLE_ROWS
     for read in readers:
         used.append(read)
-        rows = read().to_csr(matrix.shape[1])
-        if np.diff(rows.indptr[: missing + 1]).all():
-            rows = rows[:missing]
-        parts.append(rows[np.flatnonzero(abs(rows).sum(axis=1))[:missing]])
+        block = read()
+        nonzero_before = np.concatenate([[0], np.cumsum(block.data != 0, dtype=np.int32)])[block.indptr]
+        rows = block.take_rows(np.flatnonzero(np.diff(nonzero_before))[:missing]).to_csr(matrix.shape[1])
+        rows.eliminate_zeros()
+        parts.append(rows)
         missing -= parts[-1].shape[0]
         if not missing:
             break
@@ -61,23 +62,25 @@ def _leading_sample(matrix: Any) -> tuple[Block | None, Iterator[Reader]]:
     return (block if sample.shape[0] else None), chain(used, readers)
 
 
-def _open(adata: AnnData, name: str, layer: str | None, scale: str | None) -> Source:
+def _open(adata: AnnData, name: str, layer: str | None, given: Verdict | None = None) -> Source:
     holder = adata.raw if name == "raw" else adata
     matrix = holder.X if layer is None else adata.layers[layer]
     if matrix is None:
         raise ScaleError("X is empty. Pass layer= to say where the expression is.")
     if np.dtype(matrix.dtype).kind not in "fiub":
         raise InputError(f"{name} holds values of type {matrix.dtype}, not numbers. Convert it to float32.")
-    if scale is not None:
-        return Source(name, matrix, holder.var, given_scale(scale), None)
+    var = holder.var if isinstance(holder.var, pd.DataFrame) else holder.var.to_memory()
     sample, started = _leading_sample(matrix)
     if sample is None:
-        return Source(name, matrix, holder.var, Verdict("counts", "whole numbers"), started)
+        raise ScaleError(f"{name} is all zeros. Pass layer= to say where the expression is.")
+    if given:
+        row_log_bases(sample, given, name)
+        return Source(name, matrix, var, given, started)
     noted = adata.uns.get("log1p")
     noted_base = (noted.get("base") or math.e) if isinstance(noted, dict) else None
     # scanpy's marks of scaling in `var` describe X alone.
-    marks = holder.var if name == "X" else holder.var[[]]
-    return Source(name, matrix, holder.var, infer_scale(sample, marks, noted_base, name), started)
+    marks = var if name == "X" else var[[]]
+    return Source(name, matrix, var, infer_scale(sample, marks, noted_base, name), started)
 
 
 def _candidates(adata: AnnData) -> list[tuple[str, str | None]]:
@@ -96,45 +99,46 @@ def _candidates(adata: AnnData) -> list[tuple[str, str | None]]:
 
 def choose_source(adata: AnnData, layer: str | None, use_raw: bool | None, scale: str | None) -> Source:
     """Take the matrix that the user names, or else the fullest one whose scale can be undone."""
+    given = None if scale is None else given_scale(scale)
     if layer is not None and use_raw:
         raise InputError("Both layer and use_raw=True were given. Give one of them.")
     if layer is not None:
-        if layer not in adata.layers:
-            raise InputError(
-                f"There is no layer {layer!r}. The layers are {list(filter(None, adata.layers))}."
-            )
-        return _open(adata, f"layers[{layer!r}]", layer, scale)
+        if layer not in list(adata.layers):
+            names = list(filter(None, adata.layers))
+            raise InputError(f"There is no layer {layer!r}. The layers are {names}.")
+        return _open(adata, f"layers[{layer!r}]", layer, given)
     if use_raw:
         if adata.raw is None:
             raise InputError("use_raw=True was given, but the object has no .raw. Leave use_raw out.")
-        return _open(adata, "raw", None, scale)
-    if scale is not None:
-        return _open(adata, "X", None, scale)
+        return _open(adata, "raw", None, given)
 
+    candidates = [found for found in _candidates(adata) if found[0] != "raw" or use_raw is None]
     refusals: list[ScaleError] = []
     chosen = None
-    for name, candidate_layer in _candidates(adata):
-        if name == "raw" and use_raw is False:
-            continue
-        if chosen and chosen.var.shape[0] > adata.n_vars:
-            break  # A doubtful base costs less than the genes that the other matrices lack.
+    for name, candidate_layer in candidates:
         try:
-            source = _open(adata, name, candidate_layer, None)
+            source = _open(adata, name, candidate_layer, given if name == "X" else None)
         except ScaleError as refusal:
             refusals.append(refusal)
             continue
-        if chosen is None or source.verdict.basis != "assumed":
-            if name != "X":
-                source.reason = _reason(adata, source, refusals)
+        if given and name != "X":
+            if not source.verdict.is_doubtful and source.verdict.log_base != given.log_base:
+                continue  # The user is describing another matrix.
+            source.verdict = given
+        if chosen is None or not source.verdict.is_doubtful:
+            source.reason = _reason(adata, source, refusals)
             chosen = source
-        if chosen.verdict.basis != "assumed":
+        # A doubtful base costs less than the genes that the other matrices lack.
+        if not chosen.verdict.is_doubtful or len(chosen.var) > adata.n_vars:
             break
     if chosen is None:
-        raise ScaleError(f"{refusals[0]} No counts layer or .raw with such values was found.")
+        raise ScaleError(f"{refusals[0]} No counts layer or .raw could be used instead.")
     return chosen
 
 
 def _reason(adata: AnnData, source: Source, refusals: list[ScaleError]) -> str:
+    if source.name == "X":
+        return ""
     if len(source.var) > adata.n_vars:
         return f"X keeps only {adata.n_vars:,} of its {len(source.var):,} genes"
     return "X is scaled or empty" if refusals else "the scale of X is unclear"

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,11 @@ def _spellings(var: pd.DataFrame) -> list[list[str]]:
     by_key = {"".join(filter(str.isalnum, str(column).lower())): column for column in var.columns}
     spellings = [_text(var.index.tolist())]
     spellings += [_text(var[by_key[key]].tolist()) for key in _NAME_COLUMNS if key in by_key]
+    if all(known_share(names) < 0.3 for names in spellings):
+        columns = (_text(values.tolist()) for _, values in var.items() if values.dtype.kind in "OT")
+        spellings += [
+            names for names in columns if known_share(names) >= 0.3 and len(set(names)) > len(names) / 2
+        ]
     if len(spellings) > 1:
         spellings.sort(key=lambda names: known_share(names) < 0.3)
     return spellings
@@ -45,7 +51,7 @@ def _is_rna(var: pd.DataFrame) -> NDArray[np.bool_]:
     """Cell Ranger puts antibodies and guides in the same matrix, often under a gene's name."""
     for column in ("feature_types", "feature_type"):
         if column in var and (rna := var[column].isin(["Gene Expression", "GEX"]).to_numpy()).any():
-            return rna
+            return rna | var[column].isna().to_numpy()
     return np.ones(len(var), dtype=bool)
 
 
@@ -99,6 +105,14 @@ class GeneIndex:
         """How many columns repeat a gene and are added to it."""
         return len(self._positions) - self.n_genes
 
+    @cached_property
+    def _by_spelling(self) -> dict[str, int]:
+        spelled: dict[str, int] = {}
+        for spelling in reversed(self._spellings):
+            spelled.update(zip(spelling, self._positions, strict=True))
+        spelled.pop("", None)
+        return spelled
+
     def locate_symbols(self, symbols: Sequence[str]) -> NDArray[np.int32]:
         """Give the position of each current, upper-case human symbol, or -1. For the genes of a model."""
         return np.fromiter(map(self._by_key.get, symbols, itertools.repeat(-1)), np.int32, len(symbols))
@@ -114,11 +128,7 @@ class GeneIndex:
                 symbols[position] = candidates[0]
         by_key = self.locate_symbols(_human_keys(symbols, names, species))
 
-        spelled: dict[str, int] = {}
-        for spelling in reversed(self._spellings):
-            spelled.update(zip(spelling, self._positions, strict=True))
-        spelled.pop("", None)
-        by_name = np.array([spelled.get(name, -1) for name in names], dtype=np.int32)
+        by_name = np.array([self._by_spelling.get(name, -1) for name in names], dtype=np.int32)
         # Across species one spelling can be two different genes, so the ortholog leads.
         first, second = (by_name, by_key) if species == self.species else (by_key, by_name)
         return np.where(first >= 0, first, second)

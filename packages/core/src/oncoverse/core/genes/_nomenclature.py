@@ -62,6 +62,8 @@ class Nomenclature:
             return self.ids.get(found[0])
         if "." in name and (symbol := self.official.get(name.replace(".", "-"))):
             return symbol
+        if "_" in name and (symbol := self.official.get(name.replace("_", "-"))):
+            return symbol
         if "|" in name:
             return self.official.get(name.partition("|")[0])
         if name[:2] in ("GR", "HG", "MM") and (found := _GENOME_PREFIX[self.species].match(name)):

@@ -45,7 +45,7 @@ def score_signatures(
     Parameters
     ----------
     adata
-        An AnnData, or a MuData with an RNA modality.
+        An AnnData, or a MuData, whose RNA modality is then read and written.
     gene_sets
         A dict of gene lists, the path of a GMT file, or decoupler's long table with the columns `source`
         and `target`; its weights are not used. A gene that ends in `-` is expected to be low.
@@ -79,7 +79,7 @@ def score_signatures(
     matched = match_sets(gene_sets, expression.genes)
     coverage = _judged_coverage(matched, min_genes, min_coverage)
     kept = {name: matched[name] for name in coverage.gene_set[coverage.scored]}
-    columns = storable_columns(list(kept))
+    columns = storable_columns(list(kept), adata.obs_names.name)
     max_ranks = _max_ranks(list(keys), max_rank, expression.genes.n_genes, kept)
     if set(keys) & set(signatures.MEAN_METHODS):
         expression.warn_if_scale_assumed()

@@ -28,6 +28,8 @@ class Result:
         self.adata = adata = rna_of(data)
         if key not in adata.obs or f"{key}_score" not in adata.obs:
             raise InputError(f"obs has no {key!r} and '{key}_score'. Run malignant.tl.classify first.")
+        if adata.n_obs == 0:
+            raise InputError("The object has no cells to draw. Check the subset that produced it.")
         self.record = adata.uns.get(key, {})  # Concatenating keeps obs and drops uns.
         self.codes = pd.Index(CALLS).get_indexer(pd.Index(adata.obs[key].astype(object)))
         self.scores: NDArray[np.float64] = adata.obs[f"{key}_score"].to_numpy(float)

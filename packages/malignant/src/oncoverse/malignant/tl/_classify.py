@@ -46,7 +46,7 @@ def classify(
     Parameters
     ----------
     adata
-        An AnnData, or a MuData with an RNA modality. Human or mouse; at least 100 of the model's genes.
+        An AnnData, or a MuData, whose RNA modality is then read and written. Human or mouse; at least 100 of the model's genes.
     model
         `"default"`, which ships with the package, or the path of a model file.
     sample_key
@@ -92,7 +92,7 @@ def classify(
     n_empty = int(np.isnan(scores).sum())
     if n_empty == adata.n_obs:
         raise InputError(
-            "No cell expresses any of the model's genes. Check that the matrix is not all zeros."
+            "No cell expresses any of the model's genes. Check that the matrix holds expression."
         )
     genes, contrast = _driving_genes(scorer, network.genes, expression_by_call, counts)
     _warn_of_caveats(expression, n_measured)
