@@ -15,7 +15,7 @@ from ._architecture import Layer, forward
 from ._kernels import add_products
 
 KIND = "malignant-network"
-_PATH_STEPS = 24
+_PATH_STEPS = 16
 
 
 class Network:
@@ -47,7 +47,10 @@ class Network:
         return network
 
     def plain_layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.floating]:
-        return values @ self.arrays[name] + self.arrays[f"{name}_bias"]
+        # BLAS would leave its threads spinning, in the way of whatever runs next.
+        return (
+            np.einsum("ri,io->ro", values, self.arrays[name].astype(np.float64)) + self.arrays[f"{name}_bias"]
+        )
 
 
 @cache

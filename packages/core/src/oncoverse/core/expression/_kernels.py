@@ -66,10 +66,10 @@ def survey_rows(
         smallest = np.uint32(lowest + np.uint32(1)).view(np.float32)
         best = 0
         log_base[row] = UNDECIDED
-        n_smallest = n_positive = 0
-        for value in values:
-            n_smallest += value == smallest
-            n_positive += value > 0
+        n_smallest = n_positive = np.uint32(0)
+        for k in range(len(values)):
+            n_smallest = np.uint32(n_smallest + np.uint32(values[k] == smallest))
+            n_positive = np.uint32(n_positive + np.uint32(values[k] > 0))
         # Rounded values are multiples of their last digit too, but few of them are just one such step.
         if n_smallest < 0.02 * n_positive:
             continue
