@@ -142,6 +142,14 @@ def test_empty_and_nearly_empty_cells_get_no_call(tumour):
     np.testing.assert_array_equal(found[2:], expected[2:])
 
 
+def test_a_cell_below_the_usual_quality_cut_is_uncertain_whatever_its_score(classified):
+    cancer = classified[classified.obs.malignancy_score > 0.95].X.toarray()[:50]
+    thinned = np.random.default_rng(0).binomial(cancer.astype(int), 120 / cancer.sum(axis=1, keepdims=True))
+    shallow = ad.AnnData(thinned, var=classified.var)
+    assert (scores(shallow) > 0.6).any()
+    assert set(shallow.obs.malignancy) == {"uncertain"}
+
+
 def with_nan(adata):
     adata.X.data[-1] = np.nan
     return adata

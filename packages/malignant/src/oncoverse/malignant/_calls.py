@@ -8,12 +8,16 @@ MALIGNANT, NORMAL, UNCERTAIN = range(3)
 # From Okabe and Ito's palette for colour-blind readers.
 COLOURS = ("#D55E00", "#0072B2", "#999999")
 UNCERTAIN_BAND = (0.4, 0.6)
-MIN_DETECTED_GENES = 10
 
 
-def call_codes(scores: NDArray[np.floating], n_detected: NDArray[np.integer]) -> NDArray[np.int8]:
+def min_detected_genes(n_measured: int) -> int:
+    """For a whole transcriptome this is just under the usual quality cut of 200 genes."""
+    return max(10, round(0.015 * n_measured))
+
+
+def call_codes(scores: NDArray[np.floating], enough: NDArray[np.bool_]) -> NDArray[np.int8]:
+    """Call the cells that have `enough` genes, where their score is clear."""
     codes = np.full(len(scores), UNCERTAIN, dtype=np.int8)
-    enough = n_detected >= MIN_DETECTED_GENES
     codes[enough & (scores <= UNCERTAIN_BAND[0])] = NORMAL
     codes[enough & (scores >= UNCERTAIN_BAND[1])] = MALIGNANT
     return codes

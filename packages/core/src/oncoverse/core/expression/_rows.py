@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..compute import kernel
 from ..errors import InputError
 from ._kernels import log_rows
+from ._layout_kernels import compress, copy_rows_from_columns, find_rows_in_columns
 
 # Stored values a block. Large enough to hide Python's overhead, small enough to stay in cache.
 BLOCK_VALUES = 1 << 20
@@ -51,18 +51,14 @@ class Block(NamedTuple):
         return sparse.csr_array(arrays, shape=(self.n_rows, n_columns))
 
     def take_rows(self, rows: NDArray[np.integer]) -> "Block":
-        stored, indptr = _ranges(self.indptr[rows], np.diff(self.indptr)[rows])
+        lengths = np.diff(self.indptr)[rows]
+        indptr = np.concatenate([[0], np.cumsum(lengths)])
+        stored = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
         return Block(self.start, self.data[stored], self.indices[stored], indptr)
 
 
 # Readers are cheap to make, so that the work of a block falls to the thread that calls one.
 Reader = Callable[[], Block]
-
-
-def _ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> tuple[NDArray, NDArray[np.int64]]:
-    """Give the positions of several ranges end to end, and where each begins among them."""
-    indptr = np.concatenate([[0], np.cumsum(lengths)])
-    return np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], lengths), indptr
 
 
 def _spans(indptr: NDArray[np.integer], values: int, most: int) -> Iterator[tuple[int, int]]:
@@ -90,49 +86,22 @@ def _csr_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
     )
 
 
-@kernel
-def _compress(dense: NDArray[np.float32], data: NDArray, indices: NDArray, indptr: NDArray) -> None:
-    filled = 0
-    for row in range(dense.shape[0]):
-        for column in range(dense.shape[1]):
-            # Writing always and advancing sometimes avoids a branch that cannot be predicted.
-            data[filled] = dense[row, column]
-            indices[filled] = column
-            filled += dense[row, column] != 0
-        indptr[row + 1] = filled
-
-
 def _dense_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
     dense = np.require(matrix[start:stop], np.float32, ["C", "W", "E"])
     data, indices = np.empty(dense.size + 1, np.float32), np.empty(dense.size + 1, np.int32)
     indptr = np.zeros(len(dense) + 1, np.int64)
-    _compress(dense, data, indices, indptr)
+    compress(dense, data, indices, indptr)
     return Block(offset + start, data[: indptr[-1]], indices[: indptr[-1]], indptr)
-
-
-@kernel
-def _first_at_or_after(indices: NDArray, indptr: NDArray, row: int, found: NDArray[np.int64]) -> None:
-    for column in range(len(found)):
-        low, high = np.int64(indptr[column]), np.int64(indptr[column + 1])
-        while low < high:
-            middle = (low + high) // 2
-            if indices[middle] < row:
-                low = middle + 1
-            else:
-                high = middle
-        found[column] = low
 
 
 def _csc_block(matrix: Any, offset: int, start: int, stop: int) -> Block:
     """Cut rows out of sorted columns by bisection; scipy would scan the whole matrix for each block."""
-    first, last = np.empty((2, matrix.shape[1]), np.int64)
-    _first_at_or_after(matrix.indices, matrix.indptr, start, first)
-    _first_at_or_after(matrix.indices, matrix.indptr, stop, last)
-    stored, indptr = _ranges(first, last - first)
-    columns = sparse.csc_matrix(
-        (matrix.data[stored], matrix.indices[stored] - start, indptr), shape=(stop - start, matrix.shape[1])
-    )
-    return _csr_block(columns.tocsr(), offset + start, 0, stop - start)
+    bounds, indptr = np.empty((matrix.shape[1], 2), np.int64), np.zeros(stop - start + 1, np.int64)
+    find_rows_in_columns(matrix.indices, matrix.indptr, start, bounds, indptr[1:])
+    np.cumsum(indptr, out=indptr)
+    data, indices = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
+    copy_rows_from_columns(matrix.data, matrix.indices, start, bounds, indptr[:-1].copy(), data, indices)
+    return Block(offset + start, data, indices, indptr)
 
 
 def _spilled_readers(slabs: Iterator[Any], n_rows: int, offset: int) -> Iterator[Reader]:

@@ -14,7 +14,7 @@ from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning
 from oncoverse.core.expression import Block, Expression, Scale, rna_of
 from oncoverse.core.slots import check_key, obs_groups
 
-from .._calls import CALLS, COLOURS, MALIGNANT, MIN_DETECTED_GENES, NORMAL, UNCERTAIN_BAND, call_codes
+from .._calls import CALLS, COLOURS, MALIGNANT, NORMAL, UNCERTAIN_BAND, call_codes, min_detected_genes
 from .._kernels import add_by_group
 from .._network import Network, Scorer, default_network
 
@@ -46,7 +46,8 @@ def classify(
     Parameters
     ----------
     adata
-        An AnnData, or a MuData, whose RNA modality is then read and written. Human or mouse; at least 100 of the model's genes.
+        An AnnData, or a MuData, whose RNA modality is then read and written.
+        Human or mouse; at least 100 of the model's genes.
     model
         `"default"`, which ships with the package, or the path of a model file.
     sample_key
@@ -63,8 +64,8 @@ def classify(
     Nothing. Writes:
 
     `obs["malignancy"]`
-        `malignant` (score 0.6 or more), `normal` (0.4 or less) or `uncertain`. A cell with fewer than
-        10 of the model's genes detected is `uncertain` whatever its score.
+        `malignant` (score 0.6 or more), `normal` (0.4 or less) or `uncertain`. A cell that detects under
+        1.5% of the model's measured genes, or under 10, is `uncertain` whatever its score.
     `obs["malignancy_score"]`
         The probability that the cell is malignant. NaN for a cell with none of the model's genes.
     `uns["malignancy"]`
@@ -101,7 +102,7 @@ def classify(
     params = {
         "model": network.name,
         "uncertain_band": np.array(UNCERTAIN_BAND),
-        "min_detected_genes": MIN_DETECTED_GENES,
+        "min_detected_genes": min_detected_genes(n_measured),
     }
     coverage = {"n_model_genes_measured": n_measured, "coverage": n_measured / len(network.genes)}
     record = {
@@ -152,6 +153,7 @@ def _score_cells(
     expression: Expression, scorer: Scorer, positions: NDArray[np.int32], n_jobs: int | None
 ) -> tuple[NDArray[np.float32], NDArray[np.int8], NDArray[np.float64]]:
     """Give each cell's score and call, and the summed log expression of the cells of each call."""
+    needed = min_detected_genes(int(np.sum(positions >= 0)))
 
     def score_block(block: Block) -> tuple[NDArray, NDArray, NDArray]:
         n_detected = np.diff(block.indptr)
@@ -159,7 +161,7 @@ def _score_cells(
             n_detected > 0, (1 + np.tanh(scorer.log_odds(block.log1p()).astype(np.float64) / 2)) / 2, np.nan
         )
         scores = scores.astype(np.float32)
-        codes = call_codes(scores, n_detected)
+        codes = call_codes(scores, n_detected >= needed)
         sums = np.zeros((len(CALLS), len(positions)), dtype=np.float32)
         add_by_group(*block.arrays, codes, sums)
         return scores, codes, sums
