@@ -23,5 +23,5 @@ if sys.argv[1] == "core":
 else:
     onco.malignant.tl.classify(adata)
     score = adata.obs["malignancy_score"]
-assert score[is_cancer].mean() > score[~is_cancer].mean() + 0.4
+assert score[is_cancer].mean() > 5 * score[~is_cancer].mean()
 print(sys.argv[1], "works on Python", sys.version.split()[0])
