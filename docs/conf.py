@@ -18,7 +18,7 @@ autodoc_member_order = "bysource"
 napoleon_google_docstring = False
 napoleon_use_rtype = False
 napoleon_use_ivar = True
-napoleon_custom_sections = [("Returns", "Notes")]
+napoleon_custom_sections = ["Returns"]  # Free text, which lists the slots written.
 myst_heading_anchors = 3
 
 html_theme = "sphinx_book_theme"
