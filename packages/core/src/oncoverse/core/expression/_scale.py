@@ -31,10 +31,6 @@ _USUAL_TOTALS = np.array([1e4, 1e5, 1e6])
 _NEEDED = "Give counts, CPM, TPM or log-normalised values: keep them in layers['counts'] or .raw"
 
 
-class InvalidValues(InputError):
-    """NaN or infinity. Unlike a wrong scale, this is never grounds for quietly using another matrix."""
-
-
 @dataclass(frozen=True)
 class Verdict:
     """The scale of a matrix, and the evidence for it."""
@@ -68,7 +64,8 @@ def _survey(block: Block, source: str) -> tuple[NDArray[np.float64], NDArray[np.
             f"{source} has negative values ({where}), so it is z-scored, regressed or batch-corrected. "
             f"{_NEEDED} before scaling."
         )
-    raise InvalidValues(
+    # Not a ScaleError: unlike a wrong scale, this is never grounds for quietly using another matrix.
+    raise InputError(
         f"{source} has NaN or infinite values ({where}). Drop genes that some cells do not measure "
         "(concatenate with join='inner'), or drop those cells; write 0 only for a measured zero."
     )

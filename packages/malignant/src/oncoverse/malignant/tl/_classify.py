@@ -88,7 +88,8 @@ def classify(
     _check_coverage(n_measured, network, adata)
     scorer = Scorer(network, positions >= 0)
 
-    scores, codes, expression_by_call = _score_cells(expression, scorer, positions, n_jobs)
+    needed = min_detected_genes(n_measured)
+    scores, codes, expression_by_call = _score_cells(expression, scorer, positions, needed, n_jobs)
     counts = np.bincount(codes, minlength=len(CALLS))
     n_empty = int(np.isnan(scores).sum())
     if n_empty == adata.n_obs:
@@ -102,7 +103,7 @@ def classify(
     params = {
         "model": network.name,
         "uncertain_band": np.array(UNCERTAIN_BAND),
-        "min_detected_genes": min_detected_genes(n_measured),
+        "min_detected_genes": needed,
     }
     coverage = {"n_model_genes_measured": n_measured, "coverage": n_measured / len(network.genes)}
     record = {
@@ -150,10 +151,9 @@ def _warn_of_caveats(expression: Expression, n_measured: int) -> None:
 
 
 def _score_cells(
-    expression: Expression, scorer: Scorer, positions: NDArray[np.int32], n_jobs: int | None
+    expression: Expression, scorer: Scorer, positions: NDArray[np.int32], needed: int, n_jobs: int | None
 ) -> tuple[NDArray[np.float32], NDArray[np.int8], NDArray[np.float64]]:
     """Give each cell's score and call, and the summed log expression of the cells of each call."""
-    needed = min_detected_genes(int(np.sum(positions >= 0)))
 
     def score_block(block: Block) -> tuple[NDArray, NDArray, NDArray]:
         n_detected = np.diff(block.indptr)
