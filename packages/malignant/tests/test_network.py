@@ -7,15 +7,15 @@ from scipy import special
 from oncoverse import malignant
 from oncoverse.core.errors import ModelFileError
 from oncoverse.core.modelfile import ModelFile
-from oncoverse.malignant._architecture import forward
-from oncoverse.malignant._network import KIND, Scorer, default_network
+from oncoverse.malignant._models.architecture import forward
+from oncoverse.malignant._models.network import Network, Scorer, default_network
 
 SHIPPED = files("oncoverse.malignant") / "data/default.npz"
 
 
 @pytest.fixture(scope="module")
 def model():
-    return ModelFile.load(SHIPPED, kind=KIND)
+    return ModelFile.load(SHIPPED, kind=Network.kind)
 
 
 def plain_log_odds(model, logged, is_measured):
@@ -81,7 +81,7 @@ def test_the_shipped_model_is_small_and_never_saw_the_demo(model):
 
 def test_a_model_file_can_be_given_by_path(model, tumour, tmp_path):
     hotter = {**model.metadata, "temperature": 2 * model.metadata["temperature"]}
-    ModelFile(KIND, model.arrays, hotter).save(tmp_path / "hot.npz")
+    ModelFile(Network.kind, model.arrays, hotter).save(tmp_path / "hot.npz")
     malignant.tl.classify(tumour)
     malignant.tl.classify(tumour, model=tmp_path / "hot.npz", key_added="hot")
     np.testing.assert_allclose(
@@ -91,6 +91,8 @@ def test_a_model_file_can_be_given_by_path(model, tumour, tmp_path):
 
 @pytest.mark.parametrize("name", ["genes", "projection", "mean", "teacher_1", "correction_0_bias"])
 def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, name):
-    ModelFile(KIND, {**model.arrays, name: model.arrays[name][:20]}, model.metadata).save(tmp_path / "a.npz")
+    ModelFile(Network.kind, {**model.arrays, name: model.arrays[name][:20]}, model.metadata).save(
+        tmp_path / "a.npz"
+    )
     with pytest.raises(ModelFileError, match="not a whole"):
         malignant.tl.classify(tumour, model=tmp_path / "a.npz")

@@ -12,7 +12,7 @@ from teacher import Teacher
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oncoverse.malignant import _architecture as design
+from oncoverse.malignant._models import architecture as design
 
 BATCH = 128
 DISTIL_STEPS = 6000

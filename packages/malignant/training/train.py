@@ -23,7 +23,7 @@ from vocabulary import choose_genes, type_profiles
 from oncoverse import malignant
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.modelfile import ModelFile
-from oncoverse.malignant._network import KIND
+from oncoverse.malignant._models.network import Network
 
 NAME = "oncoverse-malignant-1"
 FOLDS = Path(__file__).parents[3] / "build/folds"
@@ -62,7 +62,7 @@ class Trainer:
             "studies": sorted({file.study for file in examples}),
             "teacher": "aeacus 0.6.0, BSD-3-Clause; its training data are unknown",
         }
-        ModelFile(KIND, arrays, metadata).save(FOLDS / f"{study}.npz")
+        ModelFile(Network.kind, arrays, metadata).save(FOLDS / f"{study}.npz")
         print("trained without", study, flush=True)
 
 
@@ -113,7 +113,7 @@ def main() -> None:
     temperature = round(fit_temperature(sets), 3)
     print("temperature", temperature)
     for study in studies:
-        model = ModelFile.load(FOLDS / f"{study}.npz", kind=KIND)
+        model = ModelFile.load(FOLDS / f"{study}.npz", kind=Network.kind)
         replace(model, metadata={**model.metadata, "temperature": temperature}).save(FOLDS / f"{study}.npz")
     if options.ship:
         shutil.copyfile(FOLDS / f"{DEMO_STUDY}.npz", SHIPPED)

@@ -47,8 +47,9 @@ class ModelFile:
             partial.unlink(missing_ok=True)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, kind: str) -> "ModelFile":
-        """Open a model file, which must be of this `kind`."""
+    def load(cls, path: str | os.PathLike[str], *, kind: str | tuple[str, ...]) -> "ModelFile":
+        """Open a model file, which must be of this `kind`, or of one of several."""
+        kinds = (kind,) if isinstance(kind, str) else kind
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -59,16 +60,17 @@ class ModelFile:
                         f"{path} has format version {header['format_version']}, and this release reads up "
                         f"to {FORMAT_VERSION}. Upgrade oncoverse-core."
                     )
-                if header["kind"] != kind:
+                if header["kind"] not in kinds:
+                    needed = " or ".join(map(repr, kinds))
                     raise ModelFileError(
-                        f"{path} holds a {header['kind']!r} model; a {kind!r} one is needed."
+                        f"{path} holds a {header['kind']!r} model; a {needed} one is needed."
                     )
                 arrays = {}
                 for name in archive.namelist():
                     if name.endswith(".npy"):
                         with archive.open(name) as member:
                             arrays[name.removesuffix(".npy")] = np.load(member, allow_pickle=False)
-                return cls(kind, arrays, header["metadata"])
+                return cls(header["kind"], arrays, header["metadata"])
         except ModelFileError:
             raise
         except (

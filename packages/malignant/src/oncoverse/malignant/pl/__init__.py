@@ -6,3 +6,11 @@ from ._genes import genes
 from ._scores import scores
 
 __all__ = ["composition", "embedding", "genes", "scores"]
+
+
+def __getattr__(name: str) -> object:
+    import importlib.util
+
+    if name.startswith("_") or not importlib.util.find_spec(f"{__name__}._{name}"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"{__name__}._{name}"), name)

@@ -3,3 +3,11 @@
 from ._classify import classify
 
 __all__ = ["classify"]
+
+
+def __getattr__(name: str) -> object:
+    import importlib.util
+
+    if name.startswith("_") or not importlib.util.find_spec(f"{__name__}._{name}"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"{__name__}._{name}"), name)

@@ -3,7 +3,6 @@ from __future__ import annotations
 import logging
 import os
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,26 +10,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning
-from oncoverse.core.expression import Block, Expression, Scale, rna_of
+from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.slots import check_key, obs_groups
 
-from .._calls import CALLS, COLOURS, MALIGNANT, NORMAL, UNCERTAIN_BAND, call_codes, min_detected_genes
-from .._kernels import add_by_group
-from .._network import Network, Scorer, default_network
+from .._calls import CALLS, COLOURS
+from .._models.base import Model
+from .._models.loading import resolve_model
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 logger = logging.getLogger("oncoverse")
 MIN_GENES = 100  # The smallest panel in training.
-PANEL_GENES = 1000
-N_REPORTED_GENES = 200
 
 
 def classify(
     adata: AnnData,
     *,
-    model: str | os.PathLike[str] = "default",
+    model: str | os.PathLike[str] | Model = "default",
     sample_key: str | None = None,
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -81,119 +78,50 @@ def classify(
             f"key_added={key_added!r} would overwrite the column of samples. Choose another name."
         )
     samples = obs_groups(adata, sample_key, "sample_key")
-    network = _network(model)
+    chosen = resolve_model(model)
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
-    positions = expression.genes.locate_symbols(network.genes)
+    positions = chosen.locate(expression)
     n_measured = int(np.sum(positions >= 0))
-    _check_coverage(n_measured, network, adata)
-    scorer = Scorer(network, positions >= 0)
-
-    needed = min_detected_genes(n_measured)
-    scores, codes, expression_by_call = _score_cells(expression, scorer, positions, needed, n_jobs)
-    counts = np.bincount(codes, minlength=len(CALLS))
-    n_empty = int(np.isnan(scores).sum())
+    _check_coverage(n_measured, chosen, adata)
+    prediction = chosen.predict(expression, positions, None if sample_key is None else samples, n_jobs)
+    n_empty = int(np.isnan(prediction.scores).sum())
     if n_empty == adata.n_obs:
         raise InputError(
             "No cell expresses any of the model's genes. Check that the matrix holds expression."
         )
-    genes, contrast = _driving_genes(scorer, network.genes, expression_by_call, counts)
-    _warn_of_caveats(expression, n_measured)
+    _warn_of_caveats(expression)
 
-    calls = pd.Categorical.from_codes(codes, pd.Index(CALLS, dtype=object))
-    params = {
-        "model": network.name,
-        "uncertain_band": np.array(UNCERTAIN_BAND),
-        "min_detected_genes": needed,
-    }
-    coverage = {"n_model_genes_measured": n_measured, "coverage": n_measured / len(network.genes)}
+    params = {"model": chosen.name} | prediction.params
+    coverage = {"n_model_genes_measured": n_measured, "coverage": n_measured / len(chosen.genes)}
     record = {
         "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
         "input": expression.provenance() | coverage | {"n_empty_cells": n_empty},
-        "calls": _count_calls(samples, codes),
-        "genes": genes,
-        "genes_contrast": contrast,
+        "calls": _count_calls(samples, prediction.codes),
     }
-    adata.obs[key_added] = calls
-    adata.obs[f"{key_added}_score"] = scores
-    adata.uns[key_added] = record
+    adata.obs[key_added] = pd.Categorical.from_codes(prediction.codes, pd.Index(CALLS, dtype=object))
+    for name, values in ({"score": prediction.scores} | prediction.columns).items():
+        adata.obs[f"{key_added}_{name}"] = values
+    adata.uns[key_added] = record | prediction.record
     adata.uns[f"{key_added}_colors"] = np.array(COLOURS, dtype=object)
+    counts = np.bincount(prediction.codes, minlength=len(CALLS))
     logger.info("%d malignant, %d normal and %d uncertain cells, %d of them empty.", *counts, n_empty)
 
 
-def _network(model: str | os.PathLike[str]) -> Network:
-    if model == "default":
-        return default_network()
-    if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
-        raise InputError(f"model={model!r} is neither 'default' nor the path of a model file.")
-    return Network.load(model)
-
-
-def _check_coverage(n_measured: int, network: Network, adata: AnnData) -> None:
-    if n_measured < MIN_GENES:
+def _check_coverage(n_measured: int, model: Model, adata: AnnData) -> None:
+    needed = min(MIN_GENES, (len(model.genes) + 1) // 2)
+    if n_measured < needed:
         raise CoverageError(
-            f"Only {n_measured} of the model's {len(network.genes):,} genes are measured, and a call needs "
-            f"{MIN_GENES}. var_names start {adata.var_names[:3].tolist()}. Give the matrix before genes were "
+            f"Only {n_measured} of the model's {len(model.genes):,} genes are measured, and a call needs "
+            f"{needed}. var_names start {adata.var_names[:3].tolist()}. Give the matrix before genes were "
             "filtered, with human or mouse symbols or Ensembl ids in var_names or in var['gene_symbols']."
         )
 
 
-def _warn_of_caveats(expression: Expression, n_measured: int) -> None:
+def _warn_of_caveats(expression: Expression) -> None:
     expression.warn_if_scale_assumed()
     if expression.genes.species == "mouse":
         caveat = "Mouse genes were mapped to human ones. The model is validated on human cells only."
         warnings.warn(caveat, OncoverseWarning, stacklevel=3)
-    if n_measured < PANEL_GENES:
-        caveat = (
-            f"Only {n_measured} of the model's genes are measured. With so few, normal epithelium is often "
-            "called malignant. If the data were cut to variable genes, give the full matrix."
-        )
-        warnings.warn(caveat, OncoverseWarning, stacklevel=3)
-
-
-def _score_cells(
-    expression: Expression, scorer: Scorer, positions: NDArray[np.int32], needed: int, n_jobs: int | None
-) -> tuple[NDArray[np.float32], NDArray[np.int8], NDArray[np.float64]]:
-    """Give each cell's score and call, and the summed log expression of the cells of each call."""
-
-    def score_block(block: Block) -> tuple[NDArray, NDArray, NDArray]:
-        n_detected = np.diff(block.indptr)
-        scores = np.where(
-            n_detected > 0, (1 + np.tanh(scorer.log_odds(block.log1p()).astype(np.float64) / 2)) / 2, np.nan
-        )
-        scores = scores.astype(np.float32)
-        codes = call_codes(scores, n_detected >= needed)
-        sums = np.zeros((len(CALLS), len(positions)), dtype=np.float32)
-        add_by_group(*block.arrays, codes, sums)
-        return scores, codes, sums
-
-    scores, codes = np.empty(expression.n_cells, np.float32), np.empty(expression.n_cells, np.int8)
-    by_call = np.zeros((len(CALLS), len(positions)))
-    for rows, result in expression.map_blocks(
-        score_block, genes=positions, total=scorer.total, n_jobs=n_jobs
-    ):
-        scores[rows], codes[rows], sums = result
-        by_call += sums
-    return scores, codes, by_call
-
-
-def _driving_genes(
-    scorer: Scorer, names: list[str], expression_by_call: NDArray[np.float64], counts: NDArray[np.integer]
-) -> tuple[pd.DataFrame, str]:
-    """Compare the average malignant call with the average normal one, or with training if one is absent."""
-    profiles, labels = [], []
-    for call in (MALIGNANT, NORMAL):
-        profiles.append(expression_by_call[call] / counts[call] if counts[call] else scorer.average_cell)
-        labels.append(f"{CALLS[call]} calls" if counts[call] else "the model's average cell")
-    contribution = scorer.contributions(profiles[1], profiles[0])
-    top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
-    table = pd.DataFrame(
-        {
-            "gene": np.array([names[gene] for gene in top], dtype=object),
-            "contribution": contribution[top],
-            "log_difference": (profiles[0] - profiles[1])[top],
-        }
-    )
-    return table, " against ".join(labels)
 
 
 def _count_calls(samples: pd.Categorical, codes: NDArray[np.int8]) -> pd.DataFrame:
