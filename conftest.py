@@ -1,6 +1,10 @@
 """Fixtures that the tests of every package share."""
 
 import os
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import anndata as ad
@@ -25,6 +29,38 @@ def shared():
     if not (root / "data").is_dir():
         pytest.skip("needs the real data sets: set ONCOVERSE_TEST_DATA to the folder that holds data/")
     return root / "data"
+
+
+@contextmanager
+def _serving(folder):
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", requests
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Serve a folder on loopback, giving its address and the paths asked for."""
+    return _serving
+
+
+@pytest.fixture
+def mirror(shared, tmp_path, monkeypatch):
+    """Downloads come from exact local copies into an empty cache. Gives the paths asked for."""
+    with _serving(shared / "downloads") as (address, requests):
+        monkeypatch.setenv("ONCOVERSE_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("ONCOVERSE_MIRROR", address)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield requests
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,5 @@
 import csv
 import hashlib
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -15,22 +11,6 @@ from oncoverse.core.errors import DownloadError
 CONTENT = b"published"
 
 
-@contextmanager
-def serving(folder):
-    requests = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            requests.append(self.path)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", requests
-        finally:
-            server.shutdown()
-
-
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ONCOVERSE_CACHE", str(tmp_path / "cache"))
@@ -40,7 +20,7 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def published(tmp_path):
+def published(tmp_path, serving):
     (tmp_path / "file.txt").write_bytes(CONTENT)
     with serving(tmp_path) as (address, requests):
         yield (
@@ -78,7 +58,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(published, cache, 
     assert not [path for path in cache.rglob("*") if path.is_file()]
 
 
-def test_collections_load_from_a_mirror_and_match_the_manifest(shared, monkeypatch):
+def test_collections_load_from_a_mirror_and_match_the_manifest(shared, monkeypatch, serving):
     with (shared / "downloads/manifest.tsv").open() as file:
         manifest = {row["file"]: (row["url"], row["sha256"]) for row in csv.DictReader(file, delimiter="\t")}
     with serving(shared / "downloads") as (address, _):

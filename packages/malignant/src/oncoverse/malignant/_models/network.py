@@ -59,8 +59,8 @@ class Network(Model):
         )
         if n_measured < PANEL_GENES:
             caveat = (
-                f"Only {n_measured} of the model's genes are measured. With so few, normal epithelium is often "
-                "called malignant. If the data were cut to variable genes, give the full matrix."
+                f"Only {n_measured} of the model's genes are measured. With so few, normal epithelium is "
+                "often called malignant. If the data were cut to variable genes, give the full matrix."
             )
             warnings.warn(caveat, OncoverseWarning, stacklevel=3)
         params = {"uncertain_band": np.array(UNCERTAIN_BAND), "min_detected_genes": needed}
