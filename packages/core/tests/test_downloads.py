@@ -4,9 +4,9 @@ import hashlib
 import pytest
 
 from oncoverse import core
-from oncoverse.core.datasets._gene_sets import COLLECTIONS
+from oncoverse.core.datasets._gene_sets import CANCERSEA, GAVISH, GMT_FILES
 from oncoverse.core.downloads import Download
-from oncoverse.core.errors import DownloadError
+from oncoverse.core.errors import DownloadError, InputError
 
 CONTENT = b"published"
 
@@ -58,13 +58,37 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(published, cache, 
     assert not [path for path in cache.rglob("*") if path.is_file()]
 
 
-def test_collections_load_from_a_mirror_and_match_the_manifest(shared, monkeypatch, serving):
+def test_collections_match_the_manifest(shared):
     with (shared / "downloads/manifest.tsv").open() as file:
         manifest = {row["file"]: (row["url"], row["sha256"]) for row in csv.DictReader(file, delimiter="\t")}
-    with serving(shared / "downloads") as (address, _):
-        monkeypatch.setenv("ONCOVERSE_MIRROR", address)
-        loaded = {name: core.datasets.gene_sets(name) for name in COLLECTIONS}
+    for download in (*GMT_FILES.values(), *CANCERSEA.values(), GAVISH):
+        assert (download.url, download.sha256) == manifest[download.name]
+
+
+def test_gmt_collections_load_from_a_mirror(mirror):
+    loaded = {name: core.datasets.gene_sets(name) for name in GMT_FILES}
     assert [len(sets) for sets in loaded.values()] == [50, 85, 82]
     assert len(loaded["hallmark"]["TNFA_SIGNALING_VIA_NFKB"]) == 200
-    for download in COLLECTIONS.values():
-        assert (download.url, download.sha256) == manifest[download.name]
+
+
+@pytest.mark.parametrize(
+    ("name", "gmt", "prefix", "n_sets"),
+    [
+        ("cancersea", "cancersea", "", 14),
+        ("gavish", "gavish2023_metaprograms", "Cancer:", 41),
+        ("gavish_all", "gavish2023_metaprograms", "", 149),
+    ],
+)
+def test_cell_states_equal_an_independent_conversion(shared, mirror, name, gmt, prefix, n_sets):
+    expected = {
+        " ".join(state.removeprefix(prefix).split()): genes
+        for state, genes in core.io.read_gmt(shared / f"malignant/reference/{gmt}.gmt").items()
+        if state.startswith(prefix)
+    }
+    assert len(expected) == n_sets
+    assert core.datasets.gene_sets(name) == expected
+
+
+def test_an_unknown_collection_is_refused_with_the_choices():
+    with pytest.raises(InputError, match="cancersea"):
+        core.datasets.gene_sets("CancerSEA14")

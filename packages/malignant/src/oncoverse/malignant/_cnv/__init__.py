@@ -1,0 +1,1 @@
+"""Copy number from expression. Nothing here knows of AnnData."""
