@@ -1,0 +1,74 @@
+"""What the papers' two kinds of model share: counts per 10,000, a cut at 0.5, and tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncoverse.core.modelfile import ModelFile
+
+from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN
+from .base import Model, Prediction
+from .tables import read_tables
+
+TOTAL = 1e4
+N_REPORTED_GENES = 200
+
+
+class SimpleModel(Model):
+    """A model with no uncertain band. `tables` say how it was trained."""
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.name = file.metadata["name"]
+        self.genes = file.arrays["genes"].tolist()
+        self.intercept = float(file.arrays["intercept"][0])
+        self.tables = read_tables(file)
+        if not self.genes or len(set(self.genes)) < len(self.genes):
+            raise ValueError("its genes are missing or repeated")
+
+    def __repr__(self) -> str:
+        return f"<{self.name} model: {len(self.genes):,} genes; tables {list(self.tables)}>"
+
+
+def columns_of(positions: NDArray[np.int32], n_genes: int) -> NDArray[np.int32]:
+    """Give, for each gene of the data, its place among the model's genes, or -1."""
+    columns = np.full(n_genes, -1, dtype=np.int32)
+    columns[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
+    return columns
+
+
+def cut(log_odds: NDArray[np.float64]) -> NDArray[np.int8]:
+    return np.select([log_odds > 0, log_odds <= 0], [MALIGNANT, NORMAL], UNCERTAIN).astype(np.int8)
+
+
+def prediction(
+    log_odds: NDArray[np.float64],
+    genes: Sequence[str],
+    contribution: NDArray[np.float64],
+    log_difference: NDArray[np.float64],
+) -> Prediction:
+    """The last two compare the average malignant call with the average normal one, by `call_means`."""
+    codes = cut(log_odds)
+    top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
+    table = pd.DataFrame(
+        {
+            "gene": np.array([genes[gene] for gene in top], dtype=object),
+            "contribution": contribution[top],
+            "log_difference": log_difference[top],
+        }
+    )
+    sides = (
+        f"{CALLS[call]} calls" if (codes == call).any() else "the model's baseline"
+        for call in (MALIGNANT, NORMAL)
+    )
+    scores = ((1 + np.tanh(log_odds / 2)) / 2).astype(np.float32)
+    return Prediction(
+        scores, codes, {"threshold": 0.5}, {"genes": table, "genes_contrast": " against ".join(sides)}
+    )
+
+
+def call_means(sums: NDArray[np.floating], log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Divide the sums over the malignant calls and the normal ones by their numbers."""
+    return sums[:2] / np.maximum([[np.sum(log_odds > 0)], [np.sum(log_odds <= 0)]], 1)
