@@ -1,0 +1,170 @@
+"""Expression along the genome, relative to each sample's reference cells."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from oncoverse.core.expression import Block, Expression
+from oncoverse.core.signatures import TARGET_SUM
+
+from . import kernels
+from .genome import Genome
+
+Result = TypeVar("Result")
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+MIN_DETECTED = 100
+MIN_REFERENCE = 20
+NOISE_CELLS = 1000
+
+
+class Profiles(NamedTuple):
+    """`windows` has empty rows, and the others NaN, for cells that were not profiled.
+
+    `arm_changes` is each arm's excess over the reference, as a share. `arm_z` is that excess over the noise.
+    """
+
+    windows: sparse.csr_matrix
+    arm_changes: Floats
+    arm_z: Floats
+
+
+def evenly_spaced(items: Integers, most: int) -> Integers:
+    return items[np.linspace(0, len(items) - 1, min(len(items), most)).astype(int)]
+
+
+def members(codes: NDArray[np.integer], n_groups: int) -> list[Integers]:
+    """List the positions that hold each code. Negative codes belong to no group."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]
+
+
+class Profiler:
+    """Learn each sample's reference in one pass. `kinds` numbers the reference cells' types; others are -1.
+
+    Attributes
+    ----------
+    is_deep
+        The cells that detect enough genes.
+    n_reference
+        How many of them are reference cells, in each sample.
+    """
+
+    def __init__(
+        self, expression: Expression, genome: Genome, samples: Integers, kinds: Integers, n_jobs: int | None
+    ) -> None:
+        self._expression, self._genome, self._n_jobs = expression, genome, n_jobs
+        # Samples that cannot qualify take no memory, however many there are.
+        hopeful = np.bincount(samples, kinds >= 0) >= MIN_REFERENCE
+        is_candidate, n_kinds = (kinds >= 0) & hopeful[samples], kinds.max() + 1
+        pairs, group_of_candidate = np.unique((samples * n_kinds + kinds)[is_candidate], return_inverse=True)
+        groups = np.full(len(samples), -1)
+        groups[is_candidate] = group_of_candidate
+        self.is_deep, moments = self._sum_groups(groups, len(pairs))
+        sizes = np.bincount(groups[is_candidate & self.is_deep], minlength=len(pairs))
+        self.n_reference = np.bincount(samples[(kinds >= 0) & self.is_deep], minlength=len(hopeful))
+
+        usable = np.flatnonzero(self.n_reference >= MIN_REFERENCE)
+        slot_of_sample = np.full(len(hopeful), -1)
+        slot_of_sample[usable] = np.arange(len(usable))
+        self._slots = np.where(self.is_deep, slot_of_sample[samples], -1)
+        self._levels = np.empty((len(usable), genome.n_genes, 3), np.float32)
+        self._empty_bins = np.zeros((len(usable), 2, genome.n_bins), np.float32)
+        self._arm_sums, self._arm_variances = np.empty((2, len(usable), len(genome.arm_sizes)))
+        self._squares = np.empty(len(usable))
+        for slot, sample in enumerate(usable):
+            own = (pairs // n_kinds == sample) & (sizes > 0)
+            by_kind = moments[own, :, 0] / sizes[own, None]
+            mean, mean_square = moments[own].sum(axis=0).T / sizes[own].sum()
+            self._levels[slot] = np.column_stack([by_kind.min(axis=0), by_kind.max(axis=0), mean])
+            kernels.bins_of_an_empty_cell(genome.places, self._levels[slot], self._empty_bins[slot])
+            self._arm_sums[slot] = np.bincount(genome.places[:, 2], mean)
+            self._arm_variances[slot] = np.bincount(genome.places[:, 2], mean_square - mean**2)
+            self._squares[slot] = np.sum(mean**2)
+
+    def _map(self, function: Callable[[Block], Result]) -> Iterator[tuple[slice, Result]]:
+        order, n_jobs = self._genome.order, self._n_jobs
+        return self._expression.map_blocks(function, genes=order, total=TARGET_SUM, n_jobs=n_jobs)
+
+    def _sum_groups(self, groups: Integers, n_groups: int) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        def sum_block(block: Block) -> tuple[NDArray[np.bool_], Integers, NDArray[np.float64]]:
+            is_deep = np.diff(block.indptr) >= MIN_DETECTED
+            rows = np.flatnonzero(is_deep & (groups[block.rows] >= 0))
+            present, group = np.unique(groups[block.rows][rows], return_inverse=True)
+            sums = np.zeros((len(present), len(self._genome.order), 2))
+            kernels.add_moments(*block.log1p().arrays, rows, group, sums)
+            return is_deep, present, sums[:, : self._genome.n_genes]
+
+        is_deep, moments = np.empty(len(groups), bool), np.zeros((n_groups, self._genome.n_genes, 2))
+        for rows, (deep, present, sums) in self._map(sum_block):
+            is_deep[rows] = deep
+            moments[present] += sums
+        return is_deep, moments
+
+    def _smooth(self, block: Block, rows: Integers) -> tuple[Floats, NDArray[np.float64]]:
+        genome = self._genome
+        windows = np.empty((len(rows), genome.n_windows), np.float32)
+        sums = np.zeros((len(rows), len(genome.arm_sizes) + 2))
+        reference = (self._slots[block.rows][rows], self._levels, self._empty_bins)
+        layout = (genome.places, genome.chromosomes, genome.step)
+        kernels.smooth_rows(*block.log1p().arrays, rows, *reference, *layout, windows, sums)
+        # np.median asks for several order statistics at once, which NumPy does without vector instructions.
+        half = genome.n_windows // 2
+        parted = np.partition(windows, half, axis=1)
+        windows -= ((parted[:, half] + parted[:, : genome.n_windows - half].max(axis=1)) / 2)[:, None]
+        return windows, sums
+
+    def _spread(self) -> NDArray[np.float64]:
+        """Estimate the standard deviation of each sample's windows."""
+        is_drawn = np.zeros(len(self._slots), bool)
+        for cells in members(self._slots, len(self._levels)):
+            is_drawn[evenly_spaced(cells, NOISE_CELLS)] = True
+
+        def moments(block: Block) -> NDArray[np.float64]:
+            windows = self._smooth(block, np.flatnonzero(is_drawn[block.rows]))[0].astype(np.float64)
+            return np.column_stack([windows.mean(axis=1), (windows**2).mean(axis=1)])
+
+        by_cell, slots = np.vstack([part for _, part in self._map(moments)]), self._slots[is_drawn]
+        mean, mean_square = (np.bincount(slots, column) / np.bincount(slots) for column in by_cell.T)
+        return np.sqrt(mean_square - mean**2)
+
+    def _arms(self, sums: NDArray[np.float64], slots: Integers) -> tuple[NDArray, NDArray]:
+        """Regress each cell on the reference's mean, since depth sets how steeply one follows the other."""
+        sizes, n_genes = self._genome.arm_sizes, self._genome.n_genes
+        by_arm, squares, products = sums[:, :-2], sums[:, -2:-1], sums[:, -1:]
+        reference = self._arm_sums[slots]
+        mean, reference_mean = (values.sum(axis=1, keepdims=True) / n_genes for values in (by_arm, reference))
+        covariance = products / n_genes - mean * reference_mean
+        slope = covariance / (self._squares[slots, None] / n_genes - reference_mean**2)
+        excess = by_arm - sizes * mean - slope * (reference - sizes * reference_mean)
+        noise = (squares / n_genes - mean**2 - slope * covariance) * self._arm_variances[slots]
+        return excess / np.maximum(by_arm - excess, 1e-6), excess / np.sqrt(np.maximum(noise, 1e-6))
+
+    def profiles(self, dynamic_threshold: float | None) -> Profiles:
+        """Profile the deep cells of the samples that have enough reference cells."""
+        genome = self._genome
+        floors = dynamic_threshold * self._spread() if dynamic_threshold else np.zeros(len(self._levels))
+        floors = np.maximum(floors, 1e-30).astype(np.float32)
+
+        def profile(block: Block) -> tuple[Floats, NDArray[np.int32], Integers, Integers, NDArray]:
+            rows = np.flatnonzero(self._slots[block.rows] >= 0)
+            slots = self._slots[block.rows][rows]
+            windows, sums = self._smooth(block, rows)
+            data, indices = windows.ravel(), np.empty(windows.size, np.int32)
+            lengths = np.empty(len(rows), np.int64)
+            kept = kernels.keep_large(windows, floors[slots], data, indices, lengths)
+            arms = np.stack(self._arms(sums, slots))[..., genome.arms.index]
+            return data[:kept].copy(), indices[:kept].copy(), block.start + rows, lengths, arms
+
+        arms = np.full((2, len(self._slots), len(genome.arms)), np.nan, np.float32)
+        data, indices, indptr = [], [], np.zeros(len(self._slots) + 1, np.int64)
+        for _, (values, columns, cells, lengths, by_arm) in self._map(profile):
+            data.append(values)
+            indices.append(columns)
+            indptr[cells + 1], arms[:, cells] = lengths, by_arm
+        arrays = (np.concatenate(data), np.concatenate(indices), np.cumsum(indptr))
+        windows = sparse.csr_matrix(arrays, shape=(len(self._slots), genome.n_windows))
+        return Profiles(windows, *arms)

@@ -1,0 +1,103 @@
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from oncoverse.core.downloads import Download
+from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning
+from oncoverse.core.expression import Expression, Scale, rna_of
+from oncoverse.core.slots import check_key
+
+from .._spearman import correlate_rows, unit_ranks
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+WEIGHTS = Download(
+    "sccancer2/pcbc-stemsig.tsv",
+    "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
+    "/inst/txt/pcbc-stemsig.tsv",
+    "3caa050aaaff4f47e6ecb0903ad7a85dcf28153f47b9db15af812bbffb660370",
+    "MIT (the scCancer repository); cite Malta et al. 2018",
+)
+MIN_GENES = 1000
+STRONG_DEPTH_CORRELATION = 0.7
+
+
+def stemness(
+    adata: AnnData,
+    *,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    scale: Scale | None = None,
+    key_added: str = "stemness",
+    n_jobs: int | None = None,
+) -> None:
+    """Score stemness as scCancer does: each cell's Spearman correlation with the PCBC stem-cell weights.
+
+    The score rises with sequencing depth, so compare cells of similar depth. The weights (Malta et al. 2018)
+    are downloaded on first use. See :doc:`/cell_states`.
+
+    Parameters
+    ----------
+    adata
+        An AnnData, or a MuData, whose RNA modality is then read and written. At least 1,000 of the
+        12,953 weighted genes.
+    layer, use_raw, scale
+        The matrix to read and its scale; by default both are worked out. See :doc:`/input`.
+    key_added
+        The name of the results, in place of `stemness`.
+    n_jobs
+        Threads. By default every core, up to eight.
+
+    Returns
+    -------
+    Nothing. Writes:
+
+    `obs["stemness"]`
+        The correlation, which does not depend on the other cells. NaN for a cell with none of the genes.
+    `obs["stemness_scaled"]`
+        The same, stretched from 0 to 1 over these cells, as scCancer reports it.
+    `uns["stemness"]`
+        `params`; `input`; `depth_correlation`, Spearman's, of the score with the number of genes detected.
+    """
+    adata = rna_of(adata)
+    check_key(key_added)
+    expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
+    table = pd.read_table(WEIGHTS.fetch(), names=["gene", "weight"], keep_default_na=False)
+    table["position"] = expression.genes.locate(table.gene.tolist())
+    table = table[table.position >= 0].drop_duplicates("position")
+    if len(table) < MIN_GENES:
+        raise CoverageError(
+            f"Only {len(table)} weighted genes are measured, and stemness needs {MIN_GENES:,}. Give the "
+            "matrix before genes were filtered, with symbols or Ensembl ids in var_names."
+        )
+    unit = unit_ranks(table.weight.to_numpy())
+    scores, n_detected = np.empty((2, adata.n_obs))
+    for rows, result in expression.map_blocks(
+        lambda block: (correlate_rows(block, unit), np.diff(block.indptr)),
+        genes=table.position.to_numpy(np.int32),
+        n_jobs=n_jobs,
+    ):
+        scores[rows], n_detected[rows] = result
+    is_scored = np.isfinite(scores)
+    if not is_scored.any():
+        raise InputError(
+            "No cell expresses any of the weighted genes. Check that the matrix holds expression."
+        )
+    with_depth = float(unit_ranks(scores[is_scored]) @ unit_ranks(n_detected[is_scored]))
+    if with_depth >= STRONG_DEPTH_CORRELATION:
+        caveat = f"Stemness follows the number of genes detected here (Spearman {with_depth:.2f})."
+        warnings.warn(f"{caveat} Compare only cells of similar depth.", OncoverseWarning, stacklevel=2)
+
+    above_lowest = scores - np.nanmin(scores)
+    adata.obs[key_added] = scores
+    adata.obs[f"{key_added}_scaled"] = above_lowest / (np.nanmax(above_lowest) or np.nan)
+    adata.uns[key_added] = {
+        "params": {"weights": WEIGHTS.name},
+        "input": expression.provenance() | {"n_weighted_genes_measured": len(table)},
+        "depth_correlation": with_depth,
+    }
