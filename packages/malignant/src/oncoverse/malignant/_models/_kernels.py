@@ -1,7 +1,5 @@
 """Row-wise loops of the linear and tree models."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,36 +13,32 @@ Nodes = NDArray[np.uint32]
 
 
 @kernel
-def score_linear(
-    data: Floats,
-    indices: Indices,
-    indptr: Offsets,
-    weights: Doubles,
-    intercept: float,
-    total: float,
-    log_odds: Doubles,
-    sums: Doubles,
-) -> None:
-    """Score rows scaled to `total`, and add each to `sums[0]` if its log-odds are positive, else `sums[1]`.
-
-    A row that meets no weight gets NaN.
-    """
+def keep_columns(data: Floats, indices: Indices, indptr: Offsets, column_of: Indices, total: float) -> None:
+    """Scale each row to sum to `total`, then keep the entries that have a column, in place."""
+    start = filled = np.uint64(0)  # Unsigned positions spare numba the check for negative indices.
     for row in range(len(indptr) - 1):
-        values, at = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
-        summed = product = met = 0.0
+        first, stop = filled, np.uint64(indptr[row + 1])
+        values, summed = data[start:stop], 0.0
         for k in range(len(values)):
-            weight = weights[np.uint32(at[k])]
             summed += values[k]
-            product += weight * values[k]
-            met += abs(weight)
-        if met == 0:
-            log_odds[row] = np.nan
-            continue
-        factor = total / summed
-        log_odds[row] = intercept + factor * product
-        of_call = sums[0 if log_odds[row] > 0 else 1]
+        for k in range(start, stop):
+            # Writing always and advancing sometimes avoids a branch that cannot be predicted.
+            column = column_of[np.uint32(indices[k])]
+            data[filled], indices[filled] = data[k], column
+            filled += np.uint64(column >= 0)
+        values, factor = data[first:filled], total / summed
         for k in range(len(values)):
-            of_call[np.uint32(at[k])] += factor * values[k]
+            values[k] *= factor
+        indptr[row + 1], start = filled, stop
+
+
+@kernel
+def multiply_rows(data: Floats, indices: Indices, indptr: Offsets, weights: Doubles, out: Doubles) -> None:
+    for row in range(len(indptr) - 1):
+        product = 0.0
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            product += data[k] * weights[np.uint32(indices[k])]
+        out[row] = product
 
 
 @kernel
@@ -72,18 +66,11 @@ def find_leaves(
 
 
 @kernel
-def spread_rows(
-    data: Floats, indices: Indices, indptr: Offsets, column_of: Indices, out: Floats, n_written: Offsets
-) -> None:
-    """Write the entries of sparse rows that have a column into dense rows, and count them."""
+def spread_rows(data: Floats, indices: Indices, indptr: Offsets, out: Floats) -> None:
+    """Write the entries of sparse rows into dense rows."""
     for row in range(len(indptr) - 1):
-        written = 0
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column = column_of[np.uint32(indices[k])]
-            if column >= 0:
-                out[row, np.uint32(column)] = data[k]
-                written += 1
-        n_written[row] = written
+            out[row, np.uint32(indices[k])] = data[k]
 
 
 @kernel
@@ -149,27 +136,19 @@ def subtract_excess(
 
 
 @kernel
-def add_log_moments(
-    data: Floats,
-    indices: Indices,
-    indptr: Offsets,
-    sample: Offsets,
-    column_of: Indices,
-    factor: Doubles,
-    design: Doubles,
-    moments: Doubles,
+def add_design_moments(
+    data: Floats, indices: Indices, indptr: Offsets, sample: Offsets, design: Doubles, moments: Doubles
 ) -> None:
-    """For the genes with a column, add log expression times each term of the design, then its square."""
-    n_terms = design.shape[1]
+    """Sum, by sample and gene, each value times the three terms of the design, and times itself."""
     for row in range(len(indptr) - 1):
         sums = moments[sample[row]]
+        a, b, c = design[row]
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            column = column_of[np.uint32(indices[k])]
-            if column >= 0:
-                value = math.log1p(data[k] * factor[row])
-                for term in range(n_terms):
-                    sums[column, term] += value * design[row, term]
-                sums[column, n_terms] += value * value
+            gene, value = np.uint32(indices[k]), np.float64(data[k])
+            sums[gene, 0] += value * a
+            sums[gene, 1] += value * b
+            sums[gene, 2] += value * c
+            sums[gene, 3] += value * value
 
 
 @kernel

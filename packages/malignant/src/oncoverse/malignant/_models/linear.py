@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
-from ._kernels import score_linear
+from .._calls import CALLS
+from ._kernels import multiply_rows
 from .base import Prediction
-from .simple import TOTAL, SimpleModel, call_means, prediction
+from .simple import SimpleModel, call_means, gene_taker, prediction, settle
 
 
 class Linear(SimpleModel):
@@ -30,17 +31,15 @@ class Linear(SimpleModel):
         samples: "pd.Categorical[Any] | None",
         n_jobs: int | None,
     ) -> Prediction:
-        measured = positions >= 0
-        weights = np.zeros(expression.genes.n_genes)
-        weights[positions[measured]] = self.weights[measured]
-        log_odds = np.empty(expression.n_cells)
+        take, log_odds = gene_taker(expression, positions), np.empty(expression.n_cells)
 
-        def score(block: Block) -> NDArray[np.float64]:
-            sums = np.zeros((2, len(weights)))
-            score_linear(*block.arrays, weights, self.intercept, TOTAL, log_odds[block.rows], sums)
-            return sums[:, positions] * measured
+        def score(block: Block) -> NDArray[np.float32]:
+            block = take(block)
+            multiply_rows(*block.arrays, self.weights, log_odds[block.rows])
+            log_odds[block.rows] += self.intercept
+            return settle(block, log_odds[block.rows], len(positions))
 
-        sums = np.zeros((2, len(positions)))
+        sums = np.zeros((len(CALLS), len(positions)))
         for _, of_block in expression.map_blocks(score, n_jobs=n_jobs):
             sums += of_block
         malignant, normal = call_means(sums, log_odds)

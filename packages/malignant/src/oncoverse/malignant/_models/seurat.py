@@ -15,7 +15,7 @@ from oncoverse.core.expression import Block, Expression
 
 from . import _kernels
 from .loess import loess
-from .simple import TOTAL, columns_of
+from .simple import gene_taker
 from .spelling import unmerged
 
 Doubles = NDArray[np.float64]
@@ -56,15 +56,12 @@ class SampleScaler:
             expected[sample] = _centre_and_expect(spread[sample], len(cells))
 
         ceilings = spread[..., 0] + np.sqrt(expected * sizes[:, None])
-        factor = TOTAL / np.where(covariates[:, 0] > 0, covariates[:, 0], np.inf)
-        column_of = columns_of(positions, self._view.genes.n_genes)
-        moments = np.zeros((len(names), len(positions), 4))
+        take, moments = gene_taker(self._view, positions), np.zeros((len(names), len(positions), 4))
 
         def second_pass(block: Block, sample: NDArray[np.int64]) -> None:
             _kernels.subtract_excess(*block.arrays, sample, spread, ceilings)
-            rows = block.rows
-            _kernels.add_log_moments(
-                *block.arrays, sample, column_of, factor[rows], self._design[rows], moments
+            _kernels.add_design_moments(
+                *take(block).log1p().arrays, sample, self._design[block.rows], moments
             )
 
         self._each_block(second_pass)

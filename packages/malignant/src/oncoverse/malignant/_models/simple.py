@@ -1,14 +1,17 @@
 """What the papers' two kinds of model share: counts per 10,000, a cut at 0.5, and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
 from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN
+from .._kernels import add_by_group
+from ._kernels import keep_columns
 from .base import Model, Prediction
 from .tables import read_tables
 
@@ -32,11 +35,24 @@ class SimpleModel(Model):
         return f"<{self.name} model: {len(self.genes):,} genes; tables {list(self.tables)}>"
 
 
-def columns_of(positions: NDArray[np.int32], n_genes: int) -> NDArray[np.int32]:
-    """Give, for each gene of the data, its place among the model's genes, or -1."""
-    columns = np.full(n_genes, -1, dtype=np.int32)
-    columns[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
-    return columns
+def gene_taker(expression: Expression, positions: NDArray[np.int32]) -> Callable[[Block], Block]:
+    """Make the function that cuts a block to the genes at `positions`, as counts per 10,000 of all genes."""
+    column_of = np.full(expression.genes.n_genes, -1, dtype=np.int32)
+    column_of[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
+
+    def take(block: Block) -> Block:
+        keep_columns(*block.arrays, column_of, TOTAL)
+        return block._replace(data=block.data[: block.indptr[-1]], indices=block.indices[: block.indptr[-1]])
+
+    return take
+
+
+def settle(block: Block, log_odds: NDArray[np.float64], n_genes: int) -> NDArray[np.float32]:
+    """Blank the log-odds of cells with none of the model's genes, and sum the cells of each call."""
+    log_odds[np.diff(block.indptr) == 0] = np.nan
+    sums = np.zeros((len(CALLS), n_genes), dtype=np.float32)
+    add_by_group(*block.arrays, cut(log_odds), sums)
+    return sums
 
 
 def cut(log_odds: NDArray[np.float64]) -> NDArray[np.int8]:

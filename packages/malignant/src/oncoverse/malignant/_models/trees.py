@@ -11,10 +11,9 @@ from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
 from .._calls import CALLS
-from .._kernels import add_by_group
 from ._kernels import find_leaves, spread_rows
 from .base import Prediction
-from .simple import TOTAL, SimpleModel, call_means, columns_of, cut, prediction
+from .simple import SimpleModel, call_means, cut, gene_taker, prediction, settle
 
 Floats = NDArray[np.float32]
 _MAX_DEPTH = 64
@@ -69,35 +68,32 @@ class Trees(SimpleModel):
         transform: Callable[[Floats, slice], None] | None,
         n_jobs: int | None,
     ) -> Prediction:
-        column_of = columns_of(positions, expression.genes.n_genes)
+        take = gene_taker(expression, positions)
         log_odds, n_nodes = np.empty(expression.n_cells), len(self._threshold)
         splits = (self._children, self._feature, self._threshold, self._missing_goes_right)
 
-        def score(block: Block) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-            block.log1p()
+        def score(block: Block) -> tuple[Floats, NDArray[np.intp]]:
+            block = take(block).log1p()
             leaves = np.empty((block.n_rows, len(self._roots)), dtype=np.uint32)
-            n_detected = np.empty(block.n_rows, dtype=np.int64)
             dense = np.empty((_DENSE_ROWS, len(positions)), dtype=np.float32)
             for start in range(0, block.n_rows, _DENSE_ROWS):
                 stop = min(start + _DENSE_ROWS, block.n_rows)
                 features, indptr = dense[: stop - start], block.indptr[start : stop + 1]
                 features[:] = undetected
-                spread_rows(block.data, block.indices, indptr, column_of, features, n_detected[start:stop])
+                spread_rows(block.data, block.indices, indptr, features)
                 if transform:
                     transform(features, slice(block.start + start, block.start + stop))
                 find_leaves(features, self._roots, len(self._levels), *splits, leaves[start:stop])
-            summed = self.intercept + self._threshold[leaves].sum(axis=1, dtype=np.float64)
-            log_odds[block.rows] = np.where(n_detected > 0, summed, np.nan)
+            log_odds[block.rows] = self.intercept + self._threshold[leaves].sum(axis=1, dtype=np.float64)
+            logs = settle(block, log_odds[block.rows], len(positions))
             codes = cut(log_odds[block.rows])
-            logs = np.zeros((len(CALLS), len(column_of)), dtype=np.float32)
-            add_by_group(*block.arrays, codes, logs)
-            visits = np.bincount(
-                (leaves + n_nodes * codes[:, None].astype(int)).ravel(), minlength=3 * n_nodes
-            )
-            return logs[:, positions] * (positions >= 0), visits.reshape(len(CALLS), n_nodes)
+            visits = [
+                np.bincount(leaves[codes == call].ravel(), minlength=n_nodes) for call in range(len(CALLS))
+            ]
+            return logs, np.array(visits)
 
         logs, visits = np.zeros((len(CALLS), len(positions))), np.zeros((len(CALLS), n_nodes))
-        for _, of_block in expression.map_blocks(score, total=TOTAL, n_jobs=n_jobs):
+        for _, of_block in expression.map_blocks(score, n_jobs=n_jobs):
             logs += of_block[0]
             visits += of_block[1]
         contribution = self._contributions(np.subtract(*call_means(visits, log_odds)))

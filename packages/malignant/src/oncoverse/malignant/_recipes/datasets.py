@@ -17,7 +17,7 @@ from oncoverse.core.expression import Block, Expression, rna_of
 from oncoverse.core.slots import obs_groups
 
 from .._labels import UNLABELLED, read_labels
-from .._models.simple import TOTAL, columns_of
+from .._models.simple import gene_taker
 
 _CLASSES = {"malignant": 1, "normal": 0, "unlabelled": UNLABELLED}
 
@@ -87,7 +87,7 @@ def read_datasets(
             cancer_type = name
             if cancer_type_key in adata.obs and (labels == 1).any():
                 types = obs_groups(adata, cancer_type_key, "cancer_type_key")
-                cancer_type = types.categories[np.bincount(types.codes[labels == 1]).argmax()]
+                cancer_type = types.categories[int(np.bincount(types.codes[labels == 1]).argmax())]
             expression = Expression(adata, **source)
         datasets.append(LabelledData(name, expression, labels, samples, adata.obs_names, cancer_type))
     check_both_classes([dataset.labels for dataset in datasets])
@@ -119,23 +119,16 @@ def training_rows(
     """Stack the labelled cells: counts per 10,000 of these genes, or log1p of that, and their labels."""
 
     def rows_of(data: LabelledData) -> list[sparse.csr_array]:
-        n_genes = data.expression.genes.n_genes
-        column_of = columns_of(data.expression.genes.locate_symbols(genes), n_genes)
+        take = gene_taker(data.expression, data.expression.genes.locate_symbols(genes))
 
-        def take(block: Block) -> sparse.csr_array:
-            columns = column_of[block.indices]
-            kept = (columns >= 0) & np.repeat(data.labels[block.rows] != UNLABELLED, np.diff(block.indptr))
-            indptr = np.searchsorted(np.flatnonzero(kept), block.indptr)
-            values = (block.log1p() if logged else block).data[kept]
-            return Block(0, values, columns[kept], indptr).to_csr(len(genes))
+        def read(block: Block) -> sparse.csr_array:
+            block = take(block).take_rows(np.flatnonzero(data.labels[block.rows] != UNLABELLED))
+            return (block.log1p() if logged else block).to_csr(len(genes))
 
-        return [rows for _, rows in data.expression.map_blocks(take, total=TOTAL, n_jobs=n_jobs)]
+        return [rows for _, rows in data.expression.map_blocks(read, n_jobs=n_jobs)]
 
     used = [data for data in datasets if (data.labels != UNLABELLED).any()]
     labels = np.concatenate([data.labels for data in used])
     matrix = sparse.vstack([rows for data in used for rows in rows_of(data)], format="csr")
-    # The other rows are empty, so dropping them moves no value.
-    indptr = matrix.indptr[np.append(labels != UNLABELLED, True)]
-    matrix = sparse.csr_array((matrix.data, matrix.indices, indptr), shape=(len(indptr) - 1, len(genes)))
     matrix.sort_indices()
     return matrix, labels[labels != UNLABELLED]

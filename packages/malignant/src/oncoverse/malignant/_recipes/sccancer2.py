@@ -23,8 +23,11 @@ N_TOP_BULK, OF_BULK_GENES = 5000, 31531
 MIN_TYPES, OF_TYPES = 9, 14
 N_VARIABLE = 2000
 MIN_SHARED_GENES = 100
-# Those of the published model. The number of threads would change the last bits of XGBoost's sums.
-PARAMETERS = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.3, "base_score": 0.5, "nthread": 1}
+PARAMETERS = {
+    **{"objective": "binary:logistic", "max_depth": 6, "eta": 0.3, "base_score": 0.5},  # As published.
+    "max_bin": 32,  # Counts take few values, and the default of 256 is several times slower.
+    "nthread": 1,  # The number of threads can change the last bits of XGBoost's sums.
+}
 N_TREES = 100
 
 

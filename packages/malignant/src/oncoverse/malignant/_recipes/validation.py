@@ -57,12 +57,14 @@ def validate(
         except InputError as error:
             failures[fold] = str(error).partition(". ")[0]
 
-    rows = [{"held_out": "all", "fold": -1} | _metrics(labels[labelled], scores[labelled]) | {"note": ""}]
+    note = f"Folds {list(failures)} could not be trained" if failures else ""
+    pooled = _metrics(labels[labelled], scores[labelled])
+    rows = [{"held_out": "all", "fold": -1} | pooled | {"note": note}]
     for unit in np.flatnonzero(fold_of_unit >= 0):
         fold, cells = fold_of_unit[unit], labelled & (units == unit)
         about = {"held_out": names[unit], "fold": fold}
         rows.append(about | _metrics(labels[cells], scores[cells]) | {"note": failures.get(fold, "")})
-    if np.isnan(rows[0]["balanced_accuracy"]):
+    if np.isnan(pooled["balanced_accuracy"]):
         warnings.warn(
             "The model is not validated: that takes two or more samples (name them with sample_key) or data "
             "sets, with both kinds of cell left when one is held out. See model.tables['validation'].",

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-    Bulk = AnnData | pd.DataFrame
+    Bulk: TypeAlias = AnnData | pd.DataFrame
 
 _BULK_OPTIONS = {"bulk", "bulk_label_key", "cancer_type_key"}
 _OPTIONS = {
