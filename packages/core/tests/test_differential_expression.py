@@ -1,3 +1,6 @@
+import inspect
+import sys
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -31,7 +34,12 @@ def clustered(tumour):
 
 
 def assert_equals_scanpy(ours, logged, atol, **options):
-    sc.tl.rank_genes_groups(logged, "cluster", method="wilcoxon", **options)
+    logged = ad.AnnData(sparse.csr_matrix(logged.X).toarray(), obs=logged.obs, var=logged.var)
+    module = sys.modules[sc.tl.rank_genes_groups.__module__]
+    with pytest.MonkeyPatch.context() as patch, np.errstate(invalid="ignore"):
+        for name in ("rankdata", "_tiecorrect"):  # Compiling them takes far longer than running them.
+            patch.setattr(module, name, inspect.unwrap(getattr(module, name)))
+        sc.tl.rank_genes_groups(logged, "cluster", method="wilcoxon", **options)
     groups = logged.uns["rank_genes_groups"]["names"].dtype.names
     oracle = pd.concat(sc.get.rank_genes_groups_df(logged, name).assign(group=name) for name in groups)
     oracle, ours = by_name(oracle.rename(columns={"names": "gene"})), by_name(ours)
@@ -80,7 +88,7 @@ def test_planted_markers_lead_and_depth_alone_makes_none():
     assert set(markers(adata, "planted", groups=True).gene[:3]) == {"0", "1", "2"}
     assert markers(adata, "deep").qvalue.min() > 0.05
     adata.X = np.log1p(adata.X.toarray())
-    assert markers(adata, "deep").qvalue.min() > 0.05
+    assert markers(adata, "deep", scale="log1p").qvalue.min() > 0.05
 
 
 def test_shuffled_labels_give_five_percent(tumour):

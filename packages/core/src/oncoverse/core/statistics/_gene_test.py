@@ -17,7 +17,7 @@ from ._kernels import MAX_GENES, MAX_GROUPS, N_BUCKETS, add_ranks, pack, unpack_
 from ._wilcoxon import Design, Floats, RankTest
 
 MAX_TESTS = 20_000_000
-SPILL_BYTES = 1 << 26  # Past this, packed values wait in a temporary file.
+SPILL_BYTES = 1 << 24  # Past this, packed values wait in a temporary file.
 SLAB_VALUES = 1 << 19
 
 
@@ -142,4 +142,5 @@ def _summarise(sums: Floats, design: Design, tie_correct: bool, continuity: bool
     excess = ranks + reference_zeros * (detected + zeros / 2) - sizes * n_reference / 2
     test = design.test(excess, ties + tied_zeros**3 - tied_zeros if tie_correct else 0.0, continuity)
     with np.errstate(invalid="ignore"):
-        return GeneTest(test.z, test.pvalue, test.auc, *(sums[:3] / sizes), *(others / design.other_sizes))
+        means = np.divide(sums[:3], sizes, out=sums[:3])
+        return GeneTest(test.z, test.pvalue, test.auc, *means, *(others / design.other_sizes))

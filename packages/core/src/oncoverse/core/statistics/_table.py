@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..expression import Expression
 from ._gene_test import GeneTest
@@ -23,8 +24,13 @@ def gene_names(adata: AnnData, expression: Expression) -> pd.Index:
     return names[first[genes >= 0]]
 
 
-def gene_table(test: GeneTest, groups: Mapping[int, str], genes: pd.Index) -> pd.DataFrame:
-    """A row for each of `groups`, which names codes, and each gene. Within a group, scores descend."""
+def gene_table(
+    test: GeneTest, groups: Mapping[int, str], genes: pd.Index, kept: NDArray[np.bool_] | None = None
+) -> pd.DataFrame:
+    """A row for each of `groups`, which names codes, and each gene. Within a group, scores descend.
+
+    `kept`, of groups by genes, selects rows; q-values still count every gene.
+    """
     codes = np.array(list(groups))
     order = np.argsort(-test.z[codes], axis=1, kind="stable")
     rows = codes[:, None], order
@@ -41,4 +47,8 @@ def gene_table(test: GeneTest, groups: Mapping[int, str], genes: pd.Index) -> pd
         "qvalue": benjamini_hochberg(pvalues).ravel(),
     }
     columns |= {name: getattr(test, name)[rows].ravel() for name in ("auc", "share", "other_share")}
-    return pd.DataFrame(columns, copy=False)
+    table = pd.DataFrame(columns, copy=False)
+    if kept is None:
+        return table
+    table = table[kept[rows].ravel()].reset_index(drop=True)
+    return table.assign(gene=table.gene.cat.remove_unused_categories())
