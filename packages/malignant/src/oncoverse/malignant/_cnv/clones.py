@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .profiles import evenly_spaced
 
 Matrix = NDArray[np.float64]
-Labels = NDArray[np.int64]
+Labels = NDArray[np.integer]
 MIN_CLONE_CELLS = 15
 MAX_CLONES = 40
 MAX_FITTED_CELLS = 2000
@@ -36,7 +36,7 @@ class _Groups:
     def assign(self, changes: NDArray[np.floating]) -> Labels:
         """Give each cell its likeliest group, among those that are large enough."""
         fit = changes @ (self._centres / self._noise).T - (self._centres**2).sum(axis=1) / 2
-        is_large = self.sizes >= min(MIN_CLONE_CELLS, self.sizes.max())
+        is_large = self.sizes >= min(MIN_CLONE_CELLS, int(self.sizes.max()))
         return np.argmax(np.where(is_large, fit + np.log(self.sizes), -np.inf), axis=1)
 
     def _margins(self) -> Matrix:
@@ -88,7 +88,7 @@ def find_clones(changes: NDArray[np.floating], arm_sizes: NDArray[np.integer]) -
     n_groups = min(len(fitted) // MIN_CLONE_CELLS, MAX_CLONES)
     if n_groups < 2:
         return np.zeros(len(changes), np.int64)
-    labels = fcluster(ward(fitted * np.sqrt(arm_sizes)), n_groups, "maxclust")
+    labels: Labels = fcluster(ward(fitted * np.sqrt(arm_sizes)), n_groups, "maxclust")
     while True:
         groups = _Groups(fitted, labels)
         for _ in range(3):

@@ -146,8 +146,8 @@ class Profiler:
     def profiles(self, dynamic_threshold: float | None) -> Profiles:
         """Profile the deep cells of the samples that have enough reference cells."""
         genome = self._genome
-        floors = dynamic_threshold * self._spread() if dynamic_threshold else np.zeros(len(self._levels))
-        floors = np.maximum(floors, 1e-30).astype(np.float32)
+        noise = dynamic_threshold * self._spread() if dynamic_threshold else np.zeros(len(self._levels))
+        floors = np.maximum(noise, 1e-30).astype(np.float32)  # Zeros are never stored.
 
         def profile(block: Block) -> tuple[Floats, NDArray[np.int32], Integers, Integers, NDArray]:
             rows = np.flatnonzero(self._slots[block.rows] >= 0)

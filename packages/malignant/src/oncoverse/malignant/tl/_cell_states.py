@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,7 @@ def cell_states(
             f"collection={collection!r} is not one of {COLLECTIONS}. For others use core.tl.score_signatures."
         )
     key = collection if key_added is None else key_added
-    reading = {"layer": layer, "use_raw": use_raw, "scale": scale, "n_jobs": n_jobs}
+    reading: dict[str, Any] = {"layer": layer, "use_raw": use_raw, "scale": scale, "n_jobs": n_jobs}
     core.tl.score_signatures(
         adata, core.datasets.gene_sets(collection), method=method, key_added=key, **reading
     )

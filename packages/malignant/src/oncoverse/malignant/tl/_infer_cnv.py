@@ -17,17 +17,14 @@ from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
 from .._cnv.genome import Genome
 from .._cnv.kernels import BINS_A_WINDOW
 from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles, members
+from .._cnv.reference import find_immune, find_reference, holds_tumour
 from .._cnv.score import bimodal_threshold, cell_scores
-from .._models.network import default_network
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 logger = logging.getLogger("oncoverse")
 CNV_CALLS = ("aneuploid", "diploid", "uncertain")  # In the order of the classifier's calls.
-CONFIDENTLY_NORMAL = 0.1
-# A model's errors alone would fill a smaller share of a pure tumour.
-MIN_AUTOMATIC_SHARE = 0.02
 _BIMODAL, _NOT_BIMODAL = "bimodal", "not bimodal"
 _TOO_FEW, _MIXED = "too few reference cells", "mixed reference"
 _REMEDY = (
@@ -111,7 +108,7 @@ def infer_cnv(
     named = None if is_automatic else _named_reference(adata, reference_key, reference_cat)
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
     genome = Genome(expression.genes, int(window_size))
-    kinds = _automatic_reference(expression, codes, n_jobs) if named is None else named
+    kinds = find_reference(expression, codes, n_jobs) if named is None else named
 
     profiler = Profiler(expression, genome, codes, kinds, n_jobs)
     if profiler.n_reference.max() < MIN_REFERENCE:
@@ -119,7 +116,8 @@ def infer_cnv(
         raise InputError(f"There are too few reference cells ({found}). {_REMEDY}")
     profiles = profiler.profiles(dynamic_threshold)
     is_reference = (kinds >= 0) & profiler.is_deep
-    scores, calls, table = _call_samples(profiles, samples, is_reference, is_automatic)
+    is_immune = find_immune(expression, n_jobs) if is_automatic else None
+    scores, calls, table = _call_samples(profiles, samples, is_reference, is_immune)
     _report(table)
     expression.warn_if_scale_assumed()
     _blank(profiles, np.isnan(scores))
@@ -153,9 +151,9 @@ def _check_options(window_size: int, dynamic_threshold: float | None) -> None:
         raise InputError(f"dynamic_threshold must be 0 or more, or None; got {dynamic_threshold!r}.")
 
 
-def _as_labels(values: object) -> NDArray[np.object_]:
+def _as_labels(values: Any) -> NDArray[np.object_]:
     listed = values if pd.api.types.is_list_like(values) else [values]
-    return np.array(sorted(set(map(str, listed))), dtype=object)  # type: ignore[call-overload]
+    return np.array(sorted(set(map(str, listed))), dtype=object)
 
 
 def _named_reference(adata: AnnData, key: str | None, categories: object) -> NDArray[np.int64]:
@@ -173,19 +171,13 @@ def _named_reference(adata: AnnData, key: str | None, categories: object) -> NDA
     return pd.Index(wanted).get_indexer(groups.categories)[groups.codes]
 
 
-def _automatic_reference(
-    expression: Expression, samples: NDArray[np.int64], n_jobs: int | None
-) -> NDArray[np.int64]:
-    model = default_network()
-    prediction = model.predict(expression, model.locate(expression), None, n_jobs)
-    is_normal = (prediction.codes == NORMAL) & (prediction.scores <= CONFIDENTLY_NORMAL)
-    is_enough = np.bincount(samples, is_normal) >= MIN_AUTOMATIC_SHARE * np.bincount(samples)
-    return np.where(is_normal & is_enough[samples], 0, -1)
-
-
 def _call_samples(
-    profiles: Profiles, samples: pd.Categorical, is_reference: NDArray[np.bool_], is_automatic: bool
+    profiles: Profiles,
+    samples: pd.Categorical,
+    is_reference: NDArray[np.bool_],
+    is_immune: NDArray[np.bool_] | None,
 ) -> tuple[NDArray[np.float32], NDArray[np.int8], pd.DataFrame]:
+    """Score and call each sample. With `is_immune`, check its reference too."""
     scores, calls = np.full(len(samples), np.nan, np.float32), np.full(len(samples), UNCERTAIN, np.int8)
     rows = []
     for name, everyone in zip(
@@ -194,12 +186,12 @@ def _call_samples(
         cells = everyone[np.isfinite(profiles.arm_z[everyone, 0])]
         status, threshold = _TOO_FEW, np.nan
         if len(cells):
-            own = cell_scores(profiles.arm_z[cells], is_reference[cells])
+            z = profiles.arm_z[cells]
+            own = cell_scores(z, is_reference[cells])
             threshold = bimodal_threshold(own)
             is_high = own >= threshold
             status = _BIMODAL if is_high.any() else _NOT_BIMODAL
-            # A reference with two genomes holds a tumour that the model missed; either could be normal.
-            if is_automatic and is_reference[cells][is_high].sum() > is_high.sum() / 2:
+            if is_immune is not None and holds_tumour(z, is_reference[cells], is_high, is_immune[cells]):
                 status, threshold = _MIXED, np.nan
             else:
                 scores[cells] = own

@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from oncoverse.core.downloads import Download
-from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning
+from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.slots import check_key
 
@@ -24,7 +23,6 @@ WEIGHTS = Download(
     "MIT (the scCancer repository); cite Malta et al. 2018",
 )
 MIN_GENES = 1000
-STRONG_DEPTH_CORRELATION = 0.7
 
 
 def stemness(
@@ -38,7 +36,7 @@ def stemness(
 ) -> None:
     """Score stemness as scCancer does: each cell's Spearman correlation with the PCBC stem-cell weights.
 
-    The score rises with sequencing depth, so compare cells of similar depth. The weights (Malta et al. 2018)
+    The score shifts with sequencing depth, so compare cells of similar depth. The weights (Malta et al. 2018)
     are downloaded on first use. See :doc:`/cell_states`.
 
     Parameters
@@ -89,9 +87,6 @@ def stemness(
             "No cell expresses any of the weighted genes. Check that the matrix holds expression."
         )
     with_depth = float(unit_ranks(scores[is_scored]) @ unit_ranks(n_detected[is_scored]))
-    if with_depth >= STRONG_DEPTH_CORRELATION:
-        caveat = f"Stemness follows the number of genes detected here (Spearman {with_depth:.2f})."
-        warnings.warn(f"{caveat} Compare only cells of similar depth.", OncoverseWarning, stacklevel=2)
 
     above_lowest = scores - np.nanmin(scores)
     adata.obs[key_added] = scores

@@ -87,7 +87,7 @@ def subclones(
         if not len(cells):
             continue
         labels = find_clones(changes[cells], arm_sizes)
-        n_clones = labels.max() + 1
+        n_clones = int(labels.max()) + 1
         logger.info("%s: %s.", sample, "one clone" if n_clones == 1 else f"{n_clones} clones")
         codes[cells] = len(rows) + labels
         for number, own in enumerate(members(labels, n_clones), 1):
