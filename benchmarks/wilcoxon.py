@@ -81,7 +81,7 @@ def main() -> None:
                     equal = float(np.mean((scores - expected[scores.index]).abs() < 0.01))
                     targets += [
                         (f"{case}: times faster", peer["s"] / ours["s"], ">=", 10),
-                        (f"{case}: share of genes within 0.01 of scanpy's z", equal, ">=", 0.95),
+                        (f"{case}: share of genes within 0.01 of scanpy's z", equal, ">=", 0.99),
                     ]
     pool.shutdown()
     print_table(pd.DataFrame(rows), digits=2)

@@ -58,10 +58,7 @@ class GeneLists:
         table = gene_table(
             self._test, {code: GROUPS[code] for code in self._compared}, names, self._signs != 0
         )
-        table.insert(
-            2, "direction", pd.Categorical.from_codes((table.score < 0).astype(int), pd.Index(DIRECTIONS))
-        )
-        return table
+        return table.assign(direction=pd.Categorical(np.where(table.score > 0, "up", "down"), [*DIRECTIONS]))
 
     def concordance(self) -> pd.DataFrame:
         rows = []
