@@ -13,23 +13,31 @@ Nodes = NDArray[np.uint32]
 
 
 @kernel
-def keep_columns(data: Floats, indices: Indices, indptr: Offsets, column_of: Indices, total: float) -> None:
+def keep_columns(
+    data: Floats,
+    indices: Indices,
+    indptr: Offsets,
+    is_kept: NDArray[np.uint8],
+    column_of: Indices,
+    total: float,
+) -> None:
     """Scale each row to sum to `total`, then keep the entries that have a column, in place."""
-    start = filled = np.uint64(0)  # Unsigned positions spare numba the check for negative indices.
+    places = np.empty(len(is_kept) + 1, dtype=np.uint32)
+    start, filled = 0, np.uint64(0)  # Unsigned positions spare numba the check for negative indices.
     for row in range(len(indptr) - 1):
-        first, stop = filled, np.uint64(indptr[row + 1])
-        values, summed = data[start:stop], 0.0
+        values, at = data[start : indptr[row + 1]], indices[start : indptr[row + 1]]
+        summed, n_kept = 0.0, np.uint64(0)
         for k in range(len(values)):
             summed += values[k]
-        for k in range(start, stop):
-            # Writing always and advancing sometimes avoids a branch that cannot be predicted.
-            column = column_of[np.uint32(indices[k])]
-            data[filled], indices[filled] = data[k], column
-            filled += np.uint64(column >= 0)
-        values, factor = data[first:filled], total / summed
+        # Writing always and advancing sometimes avoids a branch that cannot be predicted.
         for k in range(len(values)):
-            values[k] *= factor
-        indptr[row + 1], start = filled, stop
+            places[n_kept] = k
+            n_kept += np.uint64(is_kept[np.uint32(at[k])])
+        factor = np.float32(total / summed)
+        for k in range(n_kept):
+            data[filled], indices[filled] = values[places[k]] * factor, column_of[np.uint32(at[places[k]])]
+            filled += np.uint64(1)
+        start, indptr[row + 1] = indptr[row + 1], filled
 
 
 @kernel

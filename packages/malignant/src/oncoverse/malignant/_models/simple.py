@@ -39,9 +39,10 @@ def gene_taker(expression: Expression, positions: NDArray[np.int32]) -> Callable
     """Make the function that cuts a block to the genes at `positions`, as counts per 10,000 of all genes."""
     column_of = np.full(expression.genes.n_genes, -1, dtype=np.int32)
     column_of[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
+    is_kept = (column_of >= 0).astype(np.uint8)
 
     def take(block: Block) -> Block:
-        keep_columns(*block.arrays, column_of, TOTAL)
+        keep_columns(*block.arrays, is_kept, column_of, TOTAL)
         return block._replace(data=block.data[: block.indptr[-1]], indices=block.indices[: block.indptr[-1]])
 
     return take

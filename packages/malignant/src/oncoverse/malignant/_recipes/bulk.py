@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from oncoverse.core.errors import InputError, ScaleError
 from oncoverse.core.expression import Expression, rna_of
@@ -86,8 +87,9 @@ def _linear_values(adata: AnnData) -> tuple[NDArray[np.float32], list[str | None
         expression = Expression(adata)
         return expression.to_csr().toarray(), expression.genes.symbols()
     except ScaleError:
-        logs = None if adata.X is None else adata.to_df().to_numpy(np.float32)
-        if logs is None or not (logs < 0).any():
+        stored = adata.to_memory().X
+        logs = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, dtype=np.float32)
+        if not (logs < 0).any():
             raise
     # Genes differ from each other more than samples do, until each is centred.
     if logs.mean(axis=0).std() < 0.5 * np.median(logs.std(axis=0)) or logs.max() > 64:

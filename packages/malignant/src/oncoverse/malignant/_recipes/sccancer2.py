@@ -29,6 +29,8 @@ PARAMETERS = {
     "nthread": 1,  # The number of threads can change the last bits of XGBoost's sums.
 }
 N_TREES = 100
+# XGBoost puts each split on a value that it saw, where rounding alone would decide a cell's side.
+SLACK = 1e-5
 
 
 class CancerRecipe:
@@ -72,6 +74,8 @@ class CancerRecipe:
             "genes": genes.gene.to_numpy(str),
             "typical": _medians(matrix),
         }
+        is_split = arrays["children"][:, 0] != arrays["children"][:, 1]
+        arrays["threshold"][is_split] -= SLACK
         return Trees(with_tables(ModelFile(Trees.kind, arrays, {"name": "trained sccancer2"}), tables))
 
 

@@ -83,7 +83,7 @@ def choose(comparisons: list[tuple]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def lacks_support(scores: pd.DataFrame, labels: NDArray[np.int8], chosen: pd.DataFrame) -> NDArray[np.bool_]:
     """Mark malignant cells that pass the mean of their data set's normal cells on no chosen signature."""
-    signs = chosen.set_index("signature").direction.map({"up": 1.0, "down": -1.0}).dropna()
+    signs = chosen.set_index("signature").direction.map({"up": 1, "down": -1}).astype(float)
     signed = (scores * signs.reindex(scores.columns)).dropna(axis=1, how="all")
     baseline = signed[labels == 0].mean()
     if baseline.isna().all():
