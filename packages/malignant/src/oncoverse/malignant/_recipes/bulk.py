@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from oncoverse.core.errors import InputError, ScaleError
 from oncoverse.core.expression import Expression, rna_of
@@ -87,8 +86,8 @@ def _linear_values(adata: AnnData) -> tuple[NDArray[np.float32], list[str | None
         expression = Expression(adata)
         return expression.to_csr().toarray(), expression.genes.symbols()
     except ScaleError:
-        stored = adata.to_memory().X
-        logs = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, dtype=np.float32)
+        stored: Any = adata.to_memory().X
+        logs = np.asarray(stored.toarray() if hasattr(stored, "toarray") else stored, dtype=np.float32)
         if not (logs < 0).any():
             raise
     # Genes differ from each other more than samples do, until each is centred.
