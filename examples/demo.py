@@ -33,6 +33,10 @@ def main(folder: Path) -> None:
     print("Calls by the source's cell type, in which the cancer cells are 'Epithelial':")
     print(pd.crosstab(adata.obs["cell_type"], adata.obs["malignancy"]), end="\n\n")
 
+    malignant.tl.infer_cnv(adata, sample_key="sample")
+    print("Copy number against each sample's own normal cells:")
+    print(adata.uns["cnv"]["samples"].round(2).to_string(index=False), end="\n\n")
+
     core.tl.score_signatures(adata, MARKERS, method="ucell")
     print("Mean UCell score of lineage markers, by call:")
     print(
@@ -45,6 +49,7 @@ def main(folder: Path) -> None:
         "composition": malignant.pl.composition(adata),
         "embedding": malignant.pl.embedding(adata),
         "genes": malignant.pl.genes(adata),
+        "copy_number": malignant.pl.cnv_heatmap(adata),
     }
     for name, ax in plots.items():
         plt.sca(ax)

@@ -5,13 +5,16 @@ import inspect
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import oncoverse as onco
 
@@ -35,16 +38,53 @@ OPTIONS = {
     "n_jobs",
     "ax",
 }
+CANCER = {"label_key": "cell_type", "malignant_labels": "Epithelial"}
+SETS = {"T/NK cells": ["CD3D", "NKG7", "CD2"]}
+tl = onco.malignant.tl
+
+
+def after(first, tool, **options):
+    return lambda data: first(data) or tool(data, **options)
+
+
 TOOLS = {
-    "core.tl.score_signatures": lambda data: onco.core.tl.score_signatures(
-        data, {"T/NK cells": ["CD3D", "NKG7", "CD2"]}, method=["aucell", "module"]
+    "core.tl.score_signatures": partial(
+        onco.core.tl.score_signatures, gene_sets=SETS, method=["aucell", "module"]
     ),
-    "malignant.tl.classify": lambda data: onco.malignant.tl.classify(data, sample_key="sample"),
+    "core.tl.differential_expression": partial(onco.core.tl.differential_expression, groupby="cell_type"),
+    "malignant.tl.classify": partial(tl.classify, sample_key="sample"),
+    "malignant.tl.infer_cnv": tl.infer_cnv,
+    "malignant.tl.subclones": after(tl.infer_cnv, tl.subclones),
+    "malignant.tl.cell_cycle": tl.cell_cycle,
+    "malignant.tl.cell_states": partial(tl.cell_states, collection="cancersea"),
+    "malignant.tl.stemness": tl.stemness,
+    "malignant.tl.evaluate": after(tl.classify, tl.evaluate, **CANCER, groupby="sample"),
+    "malignant.tl.disagreements": after(
+        tl.classify, tl.disagreements, **CANCER, gene_sets=SETS, pathways=False
+    ),
+    "malignant.tl.progression": after(
+        tl.classify, tl.progression, stage_key="stage", order=["early", "late"], sample_key="donor"
+    ),
 }
+DOWNLOADING = {"malignant.tl.cell_states", "malignant.tl.stemness"}
+
+
+@pytest.fixture(params=TOOLS)
+def tool(request, tumour):
+    if request.param in DOWNLOADING:
+        request.getfixturevalue("mirror")
+    tumour.obs["donor"] = pd.Categorical(np.resize(list("abcdef"), tumour.n_obs))
+    tumour.obs["stage"] = pd.Categorical(np.resize(["early", "late"], tumour.n_obs))
+    return TOOLS[request.param]
+
+
+def as_text(values):
+    return pd.DataFrame(values.toarray() if sparse.issparse(values) else values).to_csv()
 
 
 def test_every_tool_is_exercised_here():
-    assert set(TOOLS) == {name for name in PUBLIC if ".tl." in name}
+    # train writes nothing, and returns a model.
+    assert {*TOOLS, "malignant.tl.train"} == {name for name in PUBLIC if ".tl." in name}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -56,19 +96,18 @@ def test_signature_and_documentation(name):
         parameters[option].kind is inspect.Parameter.KEYWORD_ONLY for option in OPTIONS & set(parameters)
     )
     if group in ("tl", "pl", "get"):
-        assert next(iter(parameters)) == "adata"
+        assert next(iter(parameters)) == ("model" if name == "malignant.pl.importance" else "adata")
     if group == "pl":
         assert "ax" in parameters
     assert all(re.search(rf"\b{parameter}\b", function.__doc__) for parameter in parameters)
     assert name in (ROOT / "docs/api.md").read_text()
 
 
-@pytest.mark.parametrize("name", TOOLS)
-def test_a_tool_only_adds_and_what_it_adds_can_be_saved(name, tumour, normalised, tmp_path):
+def test_a_tool_only_adds_and_what_it_adds_can_be_saved(tool, tumour, normalised, tmp_path):
     adata = normalised(tumour)
     adata.layers["counts"] = tumour.X
     before = adata.copy()
-    assert TOOLS[name](adata) is None
+    assert tool(adata) is None
     for matrix, original in ((adata.X, before.X), (adata.layers["counts"], before.layers["counts"])):
         np.testing.assert_array_equal(matrix.data, original.data)
         np.testing.assert_array_equal(matrix.indices, original.indices)
@@ -84,13 +123,12 @@ def test_a_tool_only_adds_and_what_it_adds_can_be_saved(name, tumour, normalised
         assert saved.obs.to_csv() == adata.obs.to_csv()
         for key in added:
             np.testing.assert_equal(saved.uns[key]["params"], adata.uns[key]["params"])
-            assert saved.uns[key]["input"] == adata.uns[key]["input"]
+            assert saved.uns[key].get("input") == adata.uns[key].get("input")
         for key in set(adata.obsm) - set(before.obsm):
-            assert saved.obsm[key].to_csv() == adata.obsm[key].to_csv()
+            assert as_text(saved.obsm[key]) == as_text(adata.obsm[key])
 
 
-@pytest.mark.parametrize("name", TOOLS)
-def test_a_tool_writes_to_the_rna_of_a_mudata(name, tumour):
+def test_a_tool_writes_to_the_rna_of_a_mudata(tool, tumour):
     protein = ad.AnnData(np.ones((tumour.n_obs, 2), dtype=np.float32), obs=tumour.obs[[]])
     modalities = {"protein": protein, "rna": tumour.copy()}
     # mudata cannot be imported beside anndata 0.14, so the newest stack has only its interface.
@@ -100,8 +138,8 @@ def test_a_tool_writes_to_the_rna_of_a_mudata(name, tumour):
         if has_mudata
         else SimpleNamespace(mod=modalities, obs=None)
     )
-    TOOLS[name](mdata)
-    TOOLS[name](tumour)
+    tool(mdata)
+    tool(tumour)
     assert set(mdata.mod["rna"].uns) == set(tumour.uns)
     assert mdata.mod["rna"].obs.to_csv() == tumour.obs.to_csv()
 
@@ -116,21 +154,29 @@ def test_classifying_imports_no_heavy_library():
     code = (
         "import sys; from oncoverse import core, malignant;"
         "malignant.tl.classify(core.datasets.ovarian_tumour());"
-        "print(sorted({'torch', 'scanpy', 'squidpy', 'sklearn', 'matplotlib.pyplot'} & set(sys.modules)))"
+        "heavy = {'torch', 'scanpy', 'squidpy', 'sklearn', 'xgboost', 'decoupler', 'matplotlib.pyplot'};"
+        "print(sorted(heavy & set(sys.modules)))"
     )
     assert run_python("-c", code).strip() == "[]"
 
 
 def test_the_demo_writes_its_figures(tmp_path):
     assert "Epithelial" in run_python(str(ROOT / "examples/demo.py"), str(tmp_path))
-    assert len(list(tmp_path.glob("*.png"))) == 4
+    assert len(list(tmp_path.glob("*.png"))) == 5
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", "docs/getting_started.md", "packages/malignant/README.md", "packages/core/README.md"],
-)
-def test_the_examples_in_the_docs_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), flags=re.DOTALL)
-    assert blocks
-    run_python("-c", "\n".join(["import matplotlib; matplotlib.use('agg')", *blocks]), cwd=tmp_path)
+PAGES = {
+    page.relative_to(ROOT).as_posix(): blocks
+    for page in sorted([ROOT / "README.md", *ROOT.glob("packages/*/README.md"), *ROOT.glob("docs/*.md")])
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), flags=re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.filterwarnings("default::oncoverse.core.errors.OncoverseWarning")
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch, request):
+    if page.startswith("docs/") and page != "docs/getting_started.md":
+        request.getfixturevalue("mirror")
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(PAGES[page]), page, "exec"), {})
+    plt.close("all")

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from oncoverse import malignant
@@ -21,6 +21,13 @@ def scores(adata, **options):
 def classified(whole_tumour):
     adata = whole_tumour.copy()
     malignant.tl.classify(adata, sample_key="sample")
+    return adata
+
+
+@pytest.fixture(scope="module")
+def by_cell(whole_tumour):
+    adata = whole_tumour.copy()
+    malignant.tl.classify(adata)
     return adata
 
 
@@ -76,11 +83,11 @@ def test_every_form_gives_the_same_scores(tumour, tumour_in_any_form):
 @given(
     seed=st.integers(0, 2**16), n_cells=st.sampled_from([1, 3, 50, 1200]), n_jobs=st.sampled_from([1, 2, 5])
 )
-def test_subsetting_pooling_and_threads_change_no_bit(classified, seed, n_cells, n_jobs):
-    cells = np.random.default_rng(seed).integers(classified.n_obs, size=n_cells)
-    drawn = ad.AnnData(classified.X[cells], var=classified.var)
+def test_subsetting_pooling_and_threads_change_no_bit(by_cell, seed, n_cells, n_jobs):
+    cells = np.random.default_rng(seed).integers(by_cell.n_obs, size=n_cells)
+    drawn = ad.AnnData(by_cell.X[cells], var=by_cell.var)
     np.testing.assert_array_equal(
-        scores(drawn, n_jobs=n_jobs), classified.obs.malignancy_score.to_numpy()[cells]
+        scores(drawn, n_jobs=n_jobs), by_cell.obs.malignancy_score.to_numpy()[cells]
     )
 
 
@@ -97,13 +104,14 @@ def test_order_and_spelling_of_genes_do_not_matter(tumour):
 
 
 def test_mouse_names_are_mapped_and_the_result_says_so(tumour):
-    expected = scores(tumour.copy())
+    expected = special.expit(special.logit(scores(tumour)) - tumour.obs.malignancy_cnv_evidence)
     mouse_of = {human: mouse.capitalize() for mouse, human in nomenclature("mouse").human_ortholog.items()}
     mouse = tumour[:, tumour.var_names.isin(list(mouse_of))].copy()
     mouse.var_names = mouse.var_names.map(mouse_of)
     with pytest.warns(OncoverseWarning, match="Mouse genes"):
         assert np.corrcoef(scores(mouse), expected)[0, 1] > 0.98
     assert mouse.uns["malignancy"]["input"]["species"] == "mouse"
+    assert not mouse.obs.malignancy_cnv_evidence.any()
 
 
 def test_unmeasured_genes_do_less_harm_than_zeros(classified):

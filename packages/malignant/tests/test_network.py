@@ -8,7 +8,7 @@ from oncoverse import malignant
 from oncoverse.core.errors import ModelFileError
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.malignant._models.architecture import forward
-from oncoverse.malignant._models.network import Network, Scorer, default_network
+from oncoverse.malignant._models.network import Network, default_network
 
 SHIPPED = files("oncoverse.malignant") / "data/default.npz"
 
@@ -47,7 +47,7 @@ def aligned(model, tumour):
 def test_scores_equal_plain_algebra(model, aligned):
     adata, logged, is_measured = aligned
     malignant.tl.classify(adata)
-    expected = special.expit(plain_log_odds(model, logged, is_measured))
+    expected = special.expit(plain_log_odds(model, logged, is_measured) + adata.obs.malignancy_cnv_evidence)
     np.testing.assert_allclose(adata.obs.malignancy_score, expected, atol=2e-5)
 
 
@@ -55,7 +55,7 @@ def test_contributions_add_up_to_the_gap_between_the_calls(model, aligned):
     adata, logged, is_measured = aligned
     malignant.tl.classify(adata)
     ends = np.array([logged[adata.obs.malignancy == call].mean(axis=0) for call in ("normal", "malignant")])
-    contributions = Scorer(default_network(), is_measured).contributions(*ends)
+    contributions = default_network().scorer(is_measured).contributions(*ends)
     assert contributions.sum() == pytest.approx(
         np.diff(plain_log_odds(model, ends, is_measured))[0], rel=0.03
     )
@@ -66,7 +66,7 @@ def test_contributions_add_up_to_the_gap_between_the_calls(model, aligned):
 
 
 def test_a_planted_gene_gets_all_the_credit(model):
-    scorer = Scorer(default_network(), np.ones(len(model.arrays["genes"]), dtype=bool))
+    scorer = default_network().scorer(np.ones(len(model.arrays["genes"]), dtype=bool))
     changed = scorer.average_cell.astype(np.float64)
     changed[17] += 5
     assert np.flatnonzero(scorer.contributions(scorer.average_cell, changed)).tolist() == [17]
@@ -74,7 +74,7 @@ def test_a_planted_gene_gets_all_the_credit(model):
 
 def test_the_shipped_model_is_small_and_never_saw_the_demo(model):
     assert len(SHIPPED.read_bytes()) < 5e6
-    assert model.metadata["name"] == "oncoverse-malignant-1"
+    assert model.metadata["name"] == "oncoverse-malignant-2"
     assert len(model.metadata["studies"]) > 10
     assert "qian2020" not in model.metadata["studies"]
 
@@ -84,9 +84,11 @@ def test_a_model_file_can_be_given_by_path(model, tumour, tmp_path):
     ModelFile(Network.kind, model.arrays, hotter).save(tmp_path / "hot.npz")
     malignant.tl.classify(tumour)
     malignant.tl.classify(tumour, model=tmp_path / "hot.npz", key_added="hot")
-    np.testing.assert_allclose(
-        special.logit(tumour.obs.hot_score), special.logit(tumour.obs.malignancy_score) / 2, atol=1e-2
+    hot, usual = (
+        special.logit(tumour.obs[f"{key}_score"]) - tumour.obs[f"{key}_cnv_evidence"]
+        for key in ("hot", "malignancy")
     )
+    np.testing.assert_allclose(hot, usual / 2, atol=1e-2)
 
 
 @pytest.mark.parametrize("name", ["genes", "projection", "mean", "teacher_1", "correction_0_bias"])

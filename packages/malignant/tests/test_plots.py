@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex
 from oncoverse import malignant
 from oncoverse.core.errors import InputError
 
-PLOTS = [getattr(malignant.pl, name) for name in malignant.pl.__all__]
+PLOTS = [getattr(malignant.pl, name) for name in ("scores", "composition", "embedding", "genes")]
 
 
 @pytest.fixture

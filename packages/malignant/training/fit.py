@@ -18,7 +18,7 @@ BATCH = 128
 DISTIL_STEPS = 6000
 CORRECTION_STEPS = 1200
 # Shares of malignant cells, of normal cells that resemble them, and of the rest.
-CLASS_MIX = (0.5, 0.25, 0.25)
+CLASS_MIX = (0.55, 0.21, 0.24)
 TEACHER_SHARE_OF_TARGET = 0.2
 # Left free, the correction learns that any unfamiliar epithelium is cancer. It is held near zero where
 # the teacher has evidence, and twice as firmly upward.

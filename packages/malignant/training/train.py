@@ -13,19 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from atlas import fit_atlas, pool
 from augment import simulate
 from fit import fit
 from scipy import optimize, special
-from studies import DEMO_STUDY, DEVELOPMENT_STUDIES, LabelledSet, load_sets
+from studies import DEMO_STUDY, DEVELOPMENT_STUDIES, LabelledSet, load_sets, normal_cell_types
 from teacher import Teacher
 from vocabulary import choose_genes, type_profiles
 
-from oncoverse import malignant
 from oncoverse.core.errors import OncoverseWarning
+from oncoverse.core.expression import Expression
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.malignant._models.network import Network
 
-NAME = "oncoverse-malignant-1"
+NAME = "oncoverse-malignant-2"
 FOLDS = Path(__file__).parents[3] / "build/folds"
 SHIPPED = Path(__file__).parents[1] / "src/oncoverse/malignant/data/default.npz"
 
@@ -42,6 +43,7 @@ class Trainer:
             for study in held_out
         }
         genes = list(dict.fromkeys(gene for chosen in self.vocabularies.values() for gene in chosen.index))
+        self.profiles = pool(sets)
         self.column = {gene: i for i, gene in enumerate(genes)}
         self.examples = [
             simulate(file, genes, np.random.default_rng(zlib.crc32(file.name.encode()))) for file in sets
@@ -55,7 +57,8 @@ class Trainer:
             for file in self.examples
             if file.study != study
         ]
-        arrays = fit(examples, spread.to_numpy(), self.teacher) | {"genes": np.array(spread.index.tolist())}
+        arrays = fit(examples, spread.to_numpy(), self.teacher) | fit_atlas(self.profiles, [study])
+        arrays |= {"genes": np.array(spread.index.tolist()), "spread": spread.to_numpy(np.float32)}
         metadata = {
             "name": NAME if study == DEMO_STUDY else f"{NAME} without {study}",
             "temperature": 1.0,
@@ -68,16 +71,17 @@ class Trainer:
 
 def fit_temperature(sets: list[LabelledSet]) -> float:
     """Calibrate on development studies, each scored by the model that lacks it. Files count equally."""
-    margins = []
+    cells = []
     for file in sets:
         if file.study in DEVELOPMENT_STUDIES and file.kind == "cells":
-            malignant.tl.classify(file.adata, model=FOLDS / f"{file.study}.npz")
-            obs = file.adata.obs.dropna(subset="malignancy_score")
-            log_odds = special.logit(obs.malignancy_score.astype(float).clip(1e-6, 1 - 1e-6))
-            margins.append(log_odds.where(obs.malignant, -log_odds))
+            network = Network(ModelFile.load(FOLDS / f"{file.study}.npz", kind=Network.kind))
+            expression = Expression(file.adata, scale=file.scale)
+            evidence = network.evidence(expression, network.locate(expression), n_jobs=1)
+            signed = np.where(file.adata.obs.malignant, 1, -1) * [evidence.expression, evidence.copy_number]
+            cells.append(signed[:, ~np.isnan(evidence.expression)])
 
     def loss(temperature: float) -> float:
-        return float(np.mean([-special.log_expit(margin / temperature).mean() for margin in margins]))
+        return float(np.mean([-special.log_expit(own / temperature + arms).mean() for own, arms in cells]))
 
     return float(optimize.minimize_scalar(loss, bounds=(0.25, 4), method="bounded").x)
 
@@ -95,8 +99,9 @@ def main() -> None:
     torch.set_num_threads(1)  # Results then do not depend on the number of cores.
     warnings.simplefilter("ignore", OncoverseWarning)
     FOLDS.mkdir(parents=True, exist_ok=True)
-    sets = load_sets()
+    sets = [*load_sets(), normal_cell_types()]
     studies = sorted({file.study for file in sets if file.kind == "cells"})
+    studies.sort(key=lambda study: study not in DEVELOPMENT_STUDIES)
     trainer = Trainer(sets, studies)
     context = multiprocessing.get_context("fork")
     workers = [

@@ -1,4 +1,4 @@
-"""Call malignant cells in single-cell tumour data."""
+"""Call malignant cells in single-cell tumour data, and describe their copy number and states."""
 
 from importlib.metadata import version
 from typing import TYPE_CHECKING

@@ -21,3 +21,7 @@ def call_codes(scores: NDArray[np.floating], enough: NDArray[np.bool_]) -> NDArr
     codes[enough & (scores <= UNCERTAIN_BAND[0])] = NORMAL
     codes[enough & (scores >= UNCERTAIN_BAND[1])] = MALIGNANT
     return codes
+
+
+def probabilities(log_odds: NDArray[np.floating]) -> NDArray[np.float32]:
+    return ((1 + np.tanh(log_odds.astype(np.float64) / 2)) / 2).astype(np.float32)

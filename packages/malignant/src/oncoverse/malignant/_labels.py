@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 UNLABELLED = -1
 _MALIGNANT = {"true", "1", "1.0", "yes", "malignant", "tumor", "tumour", "cancer", "aneuploid"}
 _NORMAL = {"false", "0", "0.0", "no", "normal", "nonmalignant", "nontumor", "nontumour", "benign", "diploid"}
-_BLANK = {"", "(missing)", "na", "n/a", "nan", "none", "unknown", "uncertain", "unresolved", "unassigned"}
+_BLANK = {"", "(missing)", "na", "n/a", "nan", "none"}
+_BLANK |= {"unknown", "uncertain", "unresolved", "unassigned", "undetermined", "not.defined"}
 
 
 def _plain(label: object) -> str:

@@ -64,7 +64,7 @@ def _check_layout(adata: AnnData) -> None:
         )
 
 
-class _Workspace(threading.local):
+class Workspace(threading.local):
     """Each thread's arrays, used again for every block: touching fresh memory costs more than filling it."""
 
     data = np.empty(0, dtype=np.float32)
@@ -101,6 +101,7 @@ class Expression:
         _check_layout(adata)
         self.n_cells: int = adata.n_obs
         self._source = choose_source(adata, layer, use_raw, scale)
+        self.var_names = self._source.var.index
         self.genes = GeneIndex(self._source.var)
         source = self._source
         logger.info(
@@ -161,7 +162,7 @@ class Expression:
             target_of_gene[genes[genes >= 0]] = np.flatnonzero(genes >= 0)
             target_of_column, n_targets = target_of_gene[target_of_column], len(genes)
 
-        workspace = _Workspace()
+        workspace = Workspace()
 
         def run(read: Reader) -> tuple[slice, Result]:
             stored = read()

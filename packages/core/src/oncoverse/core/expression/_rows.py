@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..errors import InputError
-from ._kernels import log_rows
+from ._kernels import log_rows, scale_rows, take_columns
 from ._layout_kernels import compress, copy_rows_from_columns, find_rows_in_columns
 
 # Stored values a block. Large enough to hide Python's overhead, small enough to stay in cache.
@@ -44,6 +44,17 @@ class Block(NamedTuple):
         """Take log1p in place. Only for blocks from `Expression.map_blocks`, which own their values."""
         log_rows(self.data, self.indptr)
         return self
+
+    def scale(self, total: float) -> "Block":
+        """Scale each row to sum to `total`, in place, as `log1p` works."""
+        scale_rows(self.data, self.indptr, float(total))
+        return self
+
+    def keep_columns(self, target_of_column: NDArray[np.int32]) -> "Block":
+        """Renumber the columns and drop those whose target is -1, overwriting this block, as `log1p` does."""
+        indptr = np.zeros_like(self.indptr)
+        take_columns(*self.arrays, target_of_column, self.data, self.indices, indptr)
+        return Block(self.start, self.data[: indptr[-1]], self.indices[: indptr[-1]], indptr)
 
     def to_csr(self, n_columns: int) -> sparse.csr_array:
         """Copy the block. scipy sorts a matrix in place when it likes, so it never gets the user's arrays."""

@@ -76,6 +76,8 @@ class GeneIndex:
         Each column's position among the genes, or -1 for a feature that is not RNA.
     n_genes
         The number of distinct genes.
+    spellings
+        Each list of names that `var` gives the RNA columns, in upper case, the best first.
     """
 
     def __init__(self, var: pd.DataFrame) -> None:
@@ -83,17 +85,17 @@ class GeneIndex:
         spellings = _spellings(var if rna.all() else var[rna])
         self.species: Species = guess_species(spellings[0])
         table = nomenclature(self.species)
-        self._spellings = [list(map(str.upper, names)) for names in spellings]
+        self.spellings = [list(map(str.upper, names)) for names in spellings]
 
-        symbols = table.symbols(self._spellings[0])
-        for names in self._spellings[1:]:
+        symbols = table.symbols(self.spellings[0])
+        for names in self.spellings[1:]:
             gaps = [position for position, symbol in enumerate(symbols) if symbol is None]
             for position, symbol in zip(gaps, table.symbols([names[gap] for gap in gaps]), strict=True):
                 symbols[position] = symbol
-        for names in self._spellings:
+        for names in self.spellings:
             table.fill_gaps(names, symbols)
 
-        keys = _human_keys(symbols, self._spellings[0], self.species)
+        keys = _human_keys(symbols, self.spellings[0], self.species)
         self._by_key = dict(zip(dict.fromkeys(keys), itertools.count()))
         self._positions = list(map(self._by_key.__getitem__, keys))
         self.n_genes = len(self._by_key)
@@ -108,7 +110,7 @@ class GeneIndex:
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
         spelled: dict[str, int] = {}
-        for spelling in reversed(self._spellings):
+        for spelling in reversed(self.spellings):
             spelled.update(zip(spelling, self._positions, strict=True))
         spelled.pop("", None)
         return spelled

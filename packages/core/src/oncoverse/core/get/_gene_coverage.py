@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._gene_sets import GeneSets, coverage_table, match_sets
 from ..expression import Expression, rna_of
+from ..gene_sets import GeneSets, coverage_table, match_sets
 
 if TYPE_CHECKING:
     from anndata import AnnData

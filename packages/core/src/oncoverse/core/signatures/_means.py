@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..expression import Block
+from ..expression import Block, Expression
 from ._kernels import sum_values
 from ._membership import Membership
 
@@ -46,3 +46,13 @@ def module_scores(
         return own / sizes - (np.einsum("cb,bs->cs", by_bin, uses_bin) - own) / n_controls
 
     return score
+
+
+def bins_of(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
+    """Bin the genes of a data set by their mean log expression."""
+
+    def gene_sums(block: Block) -> NDArray:
+        return np.bincount(block.indices, block.log1p().data, minlength=expression.genes.n_genes)
+
+    blocks = expression.map_blocks(gene_sums, total=TARGET_SUM, n_jobs=n_jobs)
+    return expression_bins(sum((sums for _, sums in blocks), np.zeros(1)) / expression.n_cells)

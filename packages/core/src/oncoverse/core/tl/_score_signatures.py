@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .. import signatures
-from .._gene_sets import GeneSets, MatchedSet, coverage_table, match_sets
 from ..errors import CoverageError, InputError, OncoverseWarning
 from ..expression import Block, Expression, Scale, rna_of
+from ..gene_sets import GeneSets, MatchedSet, coverage_table, match_sets
 from ..slots import check_key, storable_columns
 
 if TYPE_CHECKING:
@@ -159,7 +159,11 @@ def _block_scorer(
     halves = [sets[i].up for i in has_up] + [sets[i].down for i in has_down]
     membership = signatures.Membership(halves, expression.genes.n_genes)
     by_rank = signatures.rank_scores(membership, max_ranks) if max_ranks else None
-    module = signatures.module_scores(halves, _bins(expression, n_jobs)) if "module" in methods else None
+    module = (
+        signatures.module_scores(halves, signatures.bins_of(expression, n_jobs))
+        if "module" in methods
+        else None
+    )
 
     def score_block(block: Block) -> Scores:
         scores = by_rank(block) if by_rank else {}
@@ -178,11 +182,3 @@ def _block_scorer(
         return scores
 
     return score_block
-
-
-def _bins(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
-    def gene_sums(block: Block) -> NDArray:
-        return np.bincount(block.indices, block.log1p().data, minlength=expression.genes.n_genes)
-
-    blocks = expression.map_blocks(gene_sums, total=signatures.TARGET_SUM, n_jobs=n_jobs)
-    return signatures.expression_bins(sum((sums for _, sums in blocks), np.zeros(1)) / expression.n_cells)

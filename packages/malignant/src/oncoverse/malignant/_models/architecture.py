@@ -60,3 +60,15 @@ def forward(sums: Array, measured: Array, complete: Array, layer: Layer, xp: Any
     features = [departure, xp.log(depth[:, :1] + 1e-3), xp.log(coverage[:, :1]) / 2, xp.log(size / 50)]
     correction = perceptron("correction", xp.hstack(features), layer)
     return Parts((xp.exp(layer("trust", context)) * teacher)[:, 0], correction[:, 0], evidence[:, 0])
+
+
+def tuning_scales(summed: Array, summed_average: Array) -> tuple[Array, Array]:
+    """Weigh a cell and the average cell so that their difference has about the same length at any depth."""
+    scale = (summed + 5) ** -0.5
+    return scale, scale * summed / summed_average
+
+
+def tuning(sums: Array, measured: Array, bias: Array) -> Array:
+    """The log-odds that fine-tuning adds, from the last column of the projection."""
+    scale, level = tuning_scales(sums[:, 0], measured[:, 0])
+    return scale * sums[:, -1] - level * measured[:, -1] + bias

@@ -10,8 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Expression
 from oncoverse.core.modelfile import ModelFile
+
+MIN_GENES = 100  # The smallest panel that the default model was trained on.
 
 
 @dataclass
@@ -44,6 +47,17 @@ class Model(ABC):
     def locate(self, expression: Expression) -> NDArray[np.int32]:
         """Give the position of each of the model's genes in the data, or -1."""
         return expression.genes.locate_symbols(self.genes)
+
+    def check_coverage(self, positions: NDArray[np.int32], expression: Expression) -> None:
+        """Refuse data that measure too few of the model's genes."""
+        n_measured, needed = np.sum(positions >= 0), min(MIN_GENES, (len(self.genes) + 1) // 2)
+        if n_measured < needed:
+            raise CoverageError(
+                f"Only {n_measured} of the model's {len(self.genes):,} genes are measured, and a call needs "
+                f"{needed}. var_names start {expression.var_names[:3].tolist()}. Give the matrix before "
+                "genes were filtered, with human or mouse symbols or Ensembl ids in var_names or in "
+                "var['gene_symbols']."
+            )
 
     @abstractmethod
     def predict(

@@ -1,6 +1,7 @@
-"""Run a trained network on blocks of sparse rows. Nothing here knows of AnnData."""
+"""The default model: the log-odds of expression, plus those of copy number, refined within each sample."""
 
 import warnings
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import as_file, files
 from typing import Any
@@ -9,39 +10,58 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.compute import ordered_map, thread_count
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
-from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN_BAND, call_codes, min_detected_genes
-from .._kernels import add_by_group, add_products
-from .architecture import Layer, forward
+from .._calls import CALLS, UNCERTAIN_BAND, call_codes, min_detected_genes, probabilities
+from .._kernels import add_by_group
+from . import aneuploidy, sample
+from .aneuploidy import ArmReader, Arms, Atlas
 from .base import Model, Prediction
+from .scorer import Scorer, Weights
+from .tables import read_tables
 
 PANEL_GENES = 1000
-N_REPORTED_GENES = 200
-_PATH_STEPS = 16
+# The kind of a file that has no atlas.
+EXPRESSION_ONLY_KIND = "malignant-network"
+
+
+@dataclass
+class Evidence:
+    """Log-odds from each cell alone. `arms` and `sketches` are kept only where samples will use them."""
+
+    expression: NDArray[np.float64]
+    copy_number: NDArray[np.float64]
+    is_deep: NDArray[np.bool_]
+    arms: Arms | None
+    sketches: NDArray[np.float16] | None
+    n_atlas_genes: int
+    record: dict[str, Any]
 
 
 class Network(Model):
-    """The default model, or another of its kind."""
+    """The default model, or another of its kind. A file without an atlas uses expression alone."""
 
-    kind = "malignant-network"
+    kind = "malignant-network-2"
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.name = file.metadata["name"]
-        self.temperature: float = file.metadata["temperature"]
-        self.genes = file.arrays["genes"].tolist()
-        # Looking up each detected gene's row is most of the work, and 8-bit rows stay in the cache.
-        self.projection = _aligned(file.arrays["projection"])
-        self.arrays = {name: array for name, array in file.arrays.items() if array.dtype == np.float32}
-        # Kernels do not check bounds, so shapes are proved first, by a cell in plain NumPy.
-        sums = np.vstack([self.arrays["mean"], self.arrays["share"]]) @ self.projection
-        sums = sums * self.arrays["projection_step"]
-        forward(sums, sums, sums[0], self.plain_layer, np)
-        if len(self.genes) != len(self.projection) or len(set(self.genes)) < len(self.genes):
-            raise ValueError("its genes do not match its weights")
+        self.weights = Weights(file.arrays, file.metadata["temperature"])
+        self.genes = self.weights.genes
+        self.tables = read_tables(file)
+        self.atlas = Atlas(file.arrays) if "atlas_genes" in file.arrays else None
+        if self.atlas:
+            self._spread = file.arrays["spread"].astype(np.float32).reshape(len(self.genes))
+            # Blocks hold the network's genes first, and then the rest of the atlas's.
+            column = {gene: i for i, gene in enumerate(dict.fromkeys([*self.genes, *self.atlas.genes]))}
+            self._atlas_columns = np.array([column[gene] for gene in self.atlas.genes], dtype=np.int32)
+            self._further_genes = list(column)[len(self.genes) :]
+
+    def scorer(self, is_measured: NDArray[np.bool_]) -> Scorer:
+        return Scorer(self.weights, is_measured)
 
     def predict(
         self,
@@ -51,135 +71,128 @@ class Network(Model):
         n_jobs: int | None,
     ) -> Prediction:
         n_measured = int(np.sum(positions >= 0))
-        scorer = Scorer(self, positions >= 0)
-        needed = min_detected_genes(n_measured)
-        scores, codes, by_call = _score_cells(expression, scorer, positions, needed, n_jobs)
-        genes, contrast = _driving_genes(
-            scorer, self.genes, by_call, np.bincount(codes, minlength=len(CALLS))
-        )
+        by_sample = samples is not None and self.atlas is not None
+        evidence = self.evidence(expression, positions, n_jobs, by_sample=by_sample)
+        log_odds = evidence.expression + evidence.copy_number
+        if samples is not None and by_sample:
+            evidence.record["samples"] = self._refine(log_odds, evidence, samples, n_jobs)
         if n_measured < PANEL_GENES:
             caveat = (
                 f"Only {n_measured} of the model's genes are measured. With so few, normal epithelium is "
                 "often called malignant. If the data were cut to variable genes, give the full matrix."
             )
             warnings.warn(caveat, OncoverseWarning, stacklevel=3)
-        params = {"uncertain_band": np.array(UNCERTAIN_BAND), "min_detected_genes": needed}
-        return Prediction(scores, codes, params, {"genes": genes, "genes_contrast": contrast})
+        params = {
+            "uncertain_band": np.array(UNCERTAIN_BAND),
+            "min_detected_genes": min_detected_genes(n_measured),
+            "n_copy_number_genes": evidence.n_atlas_genes,
+        }
+        scores = probabilities(log_odds)
+        columns = {"cnv_evidence": evidence.copy_number.astype(np.float32)} if self.atlas else {}
+        return Prediction(scores, call_codes(scores, evidence.is_deep), params, evidence.record, columns)
 
-    def plain_layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.floating]:
-        # BLAS would leave its threads spinning, in the way of whatever runs next.
-        return (
-            np.einsum("ri,io->ro", values, self.arrays[name].astype(np.float64)) + self.arrays[f"{name}_bias"]
+    def _arm_reader(
+        self, expression: Expression, positions: NDArray[np.int32]
+    ) -> tuple[ArmReader | None, NDArray[np.int32]]:
+        """Give a reader if copy number can be read, and the genes that blocks must then hold."""
+        # The atlas places human genes, and their mouse orthologs lie elsewhere.
+        if self.atlas and expression.genes.species == "human":
+            wider = np.concatenate([positions, expression.genes.locate_symbols(self._further_genes)])
+            columns = np.where(wider[self._atlas_columns] >= 0, self._atlas_columns, -1)
+            if np.sum(columns >= 0) >= aneuploidy.MIN_GENES:
+                return ArmReader(self.atlas, columns, len(wider)), wider
+        return None, positions
+
+    def evidence(
+        self,
+        expression: Expression,
+        positions: NDArray[np.int32],
+        n_jobs: int | None,
+        *,
+        by_sample: bool = False,
+    ) -> Evidence:
+        """Read every cell, in one pass."""
+        n_cells, n_genes, atlas = expression.n_cells, len(self.genes), self.atlas
+        scorer, needed = self.scorer(positions >= 0), min_detected_genes(int(np.sum(positions >= 0)))
+        reader, genes = self._arm_reader(expression, positions)
+        sketch = sample.Sketcher(self._spread**2 * (positions >= 0), scorer.total) if by_sample else None
+        shape = (2, n_cells, len(atlas.gain) if atlas else 0)
+        found = Evidence(
+            expression=np.empty(n_cells),
+            copy_number=np.zeros(n_cells),
+            is_deep=np.empty(n_cells, dtype=bool),
+            arms=Arms(*np.empty(shape, dtype=np.float32)) if by_sample and reader else None,
+            sketches=np.empty((n_cells, sample.SKETCH_WIDTH), dtype=np.float16) if by_sample else None,
+            n_atlas_genes=reader.n_genes if reader else 0,
+            record={},
         )
+        network_columns = np.where(np.arange(len(genes)) < n_genes, np.arange(len(genes)), -1).astype(
+            np.int32
+        )
+
+        def read(block: Block) -> tuple[NDArray[np.float32], NDArray[np.integer]]:
+            rows = block.rows
+            if reader and atlas:
+                arms = reader.read(block)
+                found.copy_number[rows] = atlas.evidence(arms)
+                if found.arms:
+                    found.arms.departure[rows], found.arms.variance[rows] = arms
+                block = block.keep_columns(network_columns)
+            block.scale(scorer.total)
+            if sketch and found.sketches is not None:
+                found.sketches[rows] = sketch(block)
+            n_detected = np.diff(block.indptr)
+            found.is_deep[rows] = n_detected >= needed
+            found.expression[rows] = np.where(n_detected > 0, scorer.log_odds(block.log1p()), np.nan)
+            codes = call_codes(
+                probabilities(found.expression[rows] + found.copy_number[rows]), found.is_deep[rows]
+            )
+            sums = np.zeros((len(CALLS), n_genes), dtype=np.float32)
+            add_by_group(*block.arrays, codes, sums)
+            return sums, np.bincount(codes, minlength=len(CALLS))
+
+        by_call, counts = np.zeros((len(CALLS), n_genes)), np.zeros(len(CALLS), dtype=np.int64)
+        for _, (sums, sizes) in expression.map_blocks(read, genes=genes, n_jobs=n_jobs):
+            by_call += sums
+            counts += sizes
+        found.record["genes"], found.record["genes_contrast"] = scorer.driving_genes(by_call, counts)
+        return found
+
+    def _refine(
+        self,
+        log_odds: NDArray[np.float64],
+        found: Evidence,
+        samples: "pd.Categorical[Any]",
+        n_jobs: int | None,
+    ) -> pd.DataFrame:
+        """Update `log_odds` and the copy-number evidence, each sample by itself, and say what each had."""
+        assert found.sketches is not None
+        deep = np.flatnonzero(found.is_deep)
+        sizes = np.bincount(samples.codes[deep], minlength=len(samples.categories))
+        members = np.split(deep[np.argsort(samples.codes[deep], kind="stable")], np.cumsum(sizes)[:-1])
+        n_reference, groups = np.zeros(len(sizes), dtype=np.int64), []
+        for number, cells in enumerate(members):
+            is_reference = log_odds[cells] < sample.REFERENCE_LOG_ODDS
+            if self.atlas and found.arms and is_reference.sum() >= sample.MIN_REFERENCE_CELLS:
+                arms = Arms(found.arms.departure[cells], found.arms.variance[cells])
+                found.copy_number[cells] = self.atlas.evidence(sample.rebased(arms, is_reference))
+                log_odds[cells] = found.expression[cells] + found.copy_number[cells]
+                n_reference[number] = is_reference.sum()
+            if len(cells) >= sample.MIN_CELLS:
+                groups += [(cells[part], axes) for part, axes in sample.search_groups(found.sketches[cells])]
+
+        def borrow(group: tuple[NDArray[np.intp], NDArray[np.float32]]) -> NDArray[np.floating]:
+            return sample.with_neighbours(log_odds[group[0]], group[1])
+
+        for (cells, _), refined in zip(
+            groups, ordered_map(borrow, groups, thread_count(n_jobs)), strict=True
+        ):
+            log_odds[cells] = refined
+        used = {"n_reference_cells": n_reference, "used_neighbours": sizes >= sample.MIN_CELLS}
+        return pd.DataFrame({"sample": samples.categories} | used)
 
 
 @cache
 def default_network() -> Network:
     with as_file(files("oncoverse.malignant") / "data/default.npz") as path:
-        return Network(ModelFile.load(path, kind=Network.kind))
-
-
-class Scorer:
-    """A network adapted to the genes that one data set measures."""
-
-    def __init__(self, network: Network, is_measured: NDArray[np.bool_]) -> None:
-        self._arrays, self._plain_layer = network.arrays, network.plain_layer
-        self._temperature = network.temperature
-        self._projection, self._step = network.projection, network.arrays["projection_step"]
-        self.average_cell = network.arrays["mean"] * is_measured
-        # Counts per million of the whole transcriptome, of which the measured genes are a known share.
-        self.total = 1e6 * float(network.arrays["share"][is_measured].sum(dtype=np.float64))
-        self._measured = self._project(self.average_cell)
-        self._complete = self._project(network.arrays["mean"])
-
-    def _sums(self, block: Block) -> NDArray[np.float32]:
-        sums = np.zeros((block.n_rows, len(self._step)), dtype=np.float32)
-        add_products(*block.arrays, self._projection, sums)
-        return sums * self._step
-
-    def _project(self, profile: NDArray[np.floating]) -> NDArray[np.float32]:
-        return self._sums(_as_block(profile[None]))[0]
-
-    def _layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.float32]:
-        out = np.tile(self._arrays[f"{name}_bias"], (len(values), 1))
-        add_products(*_as_block(values).arrays, self._arrays[name], out)
-        return out
-
-    def _log_odds(self, sums: NDArray[np.floating], layer: Layer) -> NDArray[np.floating]:
-        measured = np.broadcast_to(self._measured, sums.shape)
-        parts = forward(sums, measured, self._complete, layer, np)
-        return (parts.teacher + parts.correction) / self._temperature
-
-    def log_odds(self, block: Block) -> NDArray[np.floating]:
-        """Score a block that was scaled to `self.total` and logged."""
-        return self._log_odds(self._sums(block), self._layer)
-
-    def contributions(self, start: NDArray[np.float64], end: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Share the gap in log-odds between two log profiles among the genes (integrated gradients)."""
-        first, last = (self._project(profile).astype(np.float64) for profile in (start, end))
-        path = first + (np.arange(_PATH_STEPS)[:, None] + 0.5) / _PATH_STEPS * (last - first)
-        nudge = 1e-4
-        nudged = path[:, None] + nudge * np.eye(len(first) + 1, len(first), k=-1)
-        log_odds = self._log_odds(nudged.reshape(-1, len(first)), self._plain_layer).reshape(_PATH_STEPS, -1)
-        slope = (log_odds[:, 1:] - log_odds[:, :1]).mean(axis=0) / nudge
-        return (end - start) * np.einsum("gd,d->g", self._projection, slope * self._step)
-
-
-def _as_block(values: NDArray[np.floating]) -> Block:
-    n_rows, width = values.shape
-    columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
-    return Block(0, values.astype(np.float32).ravel(), columns, np.arange(n_rows + 1, dtype=np.int64) * width)
-
-
-def _aligned(array: NDArray[np.int8]) -> NDArray[np.int8]:
-    """Copy to the start of a cache line, so that a row spans as few as it can."""
-    spare = np.empty(array.size + 64, dtype=np.int8)
-    copy = spare[-spare.ctypes.data % 64 :][: array.size].reshape(array.shape)
-    copy[:] = array
-    return copy
-
-
-def _score_cells(
-    expression: Expression, scorer: Scorer, positions: NDArray[np.int32], needed: int, n_jobs: int | None
-) -> tuple[NDArray[np.float32], NDArray[np.int8], NDArray[np.float64]]:
-    """Give each cell's score and call, and the summed log expression of the cells of each call."""
-
-    def score_block(block: Block) -> tuple[NDArray, NDArray, NDArray]:
-        n_detected = np.diff(block.indptr)
-        scores = np.where(
-            n_detected > 0, (1 + np.tanh(scorer.log_odds(block.log1p()).astype(np.float64) / 2)) / 2, np.nan
-        )
-        scores = scores.astype(np.float32)
-        codes = call_codes(scores, n_detected >= needed)
-        sums = np.zeros((len(CALLS), len(positions)), dtype=np.float32)
-        add_by_group(*block.arrays, codes, sums)
-        return scores, codes, sums
-
-    scores, codes = np.empty(expression.n_cells, np.float32), np.empty(expression.n_cells, np.int8)
-    by_call = np.zeros((len(CALLS), len(positions)))
-    for rows, result in expression.map_blocks(
-        score_block, genes=positions, total=scorer.total, n_jobs=n_jobs
-    ):
-        scores[rows], codes[rows], sums = result
-        by_call += sums
-    return scores, codes, by_call
-
-
-def _driving_genes(
-    scorer: Scorer, names: list[str], expression_by_call: NDArray[np.float64], counts: NDArray[np.integer]
-) -> tuple[pd.DataFrame, str]:
-    """Compare the average malignant call with the average normal one, or with training if one is absent."""
-    profiles, labels = [], []
-    for call in (MALIGNANT, NORMAL):
-        profiles.append(expression_by_call[call] / counts[call] if counts[call] else scorer.average_cell)
-        labels.append(f"{CALLS[call]} calls" if counts[call] else "the model's average cell")
-    contribution = scorer.contributions(profiles[1], profiles[0])
-    top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
-    table = pd.DataFrame(
-        {
-            "gene": np.array([names[gene] for gene in top], dtype=object),
-            "contribution": contribution[top],
-            "log_difference": (profiles[0] - profiles[1])[top],
-        }
-    )
-    return table, " against ".join(labels)
+        return Network(ModelFile.load(path, kind=(Network.kind, EXPRESSION_ONLY_KIND)))

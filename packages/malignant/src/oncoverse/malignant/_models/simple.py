@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
-from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN
+from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN, probabilities
 from .._kernels import add_by_group
 from ._kernels import keep_columns
 from .base import Model, Prediction
@@ -80,7 +80,7 @@ def prediction(
         f"{CALLS[call]} calls" if (codes == call).any() else "the model's baseline"
         for call in (MALIGNANT, NORMAL)
     )
-    scores = ((1 + np.tanh(log_odds / 2)) / 2).astype(np.float32)
+    scores = probabilities(log_odds)
     return Prediction(
         scores, codes, {"threshold": 0.5}, {"genes": table, "genes_contrast": " against ".join(sides)}
     )

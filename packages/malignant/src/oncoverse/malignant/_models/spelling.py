@@ -23,7 +23,7 @@ def locate_as_spelled(expression: Expression, genes: Sequence[str]) -> NDArray[n
     """Give each gene's position in `unmerged(expression)`, or -1. Of repeated names the first counts."""
     index = expression.genes
     columns: dict[str, int] = {}
-    for names in reversed(index._spellings):
+    for names in reversed(index.spellings):
         columns.update(zip(reversed(names), range(len(names) - 1, -1, -1), strict=True))
     positions = np.array([columns.get(gene.upper(), -1) for gene in genes], dtype=np.int32)
     n_spelled = np.sum(positions >= 0) if index.species == "human" else 0

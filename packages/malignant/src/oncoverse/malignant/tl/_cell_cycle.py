@@ -10,7 +10,6 @@ from oncoverse.core import signatures
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Block, Expression, Scale, rna_of
 from oncoverse.core.slots import check_key
-from oncoverse.core.tl._score_signatures import _bins
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -111,7 +110,7 @@ def _scores_and_levels(
     expression: Expression, lists: list[NDArray[np.int32]], n_jobs: int | None
 ) -> NDArray[np.float64]:
     membership = signatures.Membership(lists, expression.genes.n_genes)
-    module = signatures.module_scores(lists, _bins(expression, n_jobs))
+    module = signatures.module_scores(lists, signatures.bins_of(expression, n_jobs))
 
     def score(block: Block) -> NDArray[np.float64]:
         both = np.stack([module(block.log1p()), signatures.log_sums(block, membership) / membership.sizes])

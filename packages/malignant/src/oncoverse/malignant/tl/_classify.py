@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning
+from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.slots import check_key, obs_groups
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 logger = logging.getLogger("oncoverse")
-MIN_GENES = 100  # The smallest panel in training.
 
 
 def classify(
@@ -37,8 +36,9 @@ def classify(
 ) -> None:
     """Call each cell malignant or normal.
 
-    Give it the whole tumour, immune and stromal cells included. A cell's score depends on that cell and
-    on which genes the data measure, never on the other cells. See :doc:`/model_card` for accuracy and limits.
+    Give it the whole tumour, immune and stromal cells included, and name the samples. The default model
+    weighs each cell's expression and its gained or lost chromosome arms. Without `sample_key` its score for
+    a cell never depends on the other cells. See :doc:`/model_card` for accuracy and limits.
 
     Parameters
     ----------
@@ -46,9 +46,12 @@ def classify(
         An AnnData, or a MuData, whose RNA modality is then read and written.
         Human or mouse; at least 100 of the model's genes.
     model
-        `"default"`, which ships with the package, or the path of a model file.
+        `"default"`, which ships with the package; `"scmalignantfinder"` or `"sccancer2"`, the
+        :doc:`published models </published_models>`; a model from :func:`train`, or the path of its file.
     sample_key
-        A column of `obs`. Calls are counted for each sample, and the plots group by it. Scores do not change.
+        A column of `obs`. The default model then also uses each sample's own normal cells as its
+        copy-number baseline, and each cell's neighbours in its sample, which is more accurate. A sample
+        gets the same scores alone or pooled. Calls are counted for each sample, and the plots group by it.
     layer, use_raw, scale
         The matrix to read and its scale; by default both are worked out. See :doc:`/input`.
     key_added
@@ -62,18 +65,24 @@ def classify(
 
     `obs["malignancy"]`
         `malignant` (score 0.6 or more), `normal` (0.4 or less) or `uncertain`. A cell that detects under
-        1.5% of the model's measured genes, or under 10, is `uncertain` whatever its score.
+        1.5% of the model's measured genes, or under 10, is `uncertain` whatever its score. The papers'
+        models cut at 0.5.
     `obs["malignancy_score"]`
         The probability that the cell is malignant. NaN for a cell with none of the model's genes.
+    `obs["malignancy_cnv_evidence"]`
+        From the default model: what copy number adds to the cell's log-odds, from -2.8 to 4.6. It is 0 for
+        mouse cells and on small panels.
     `uns["malignancy"]`
         `params`; `input`, what was read, with gene coverage; `calls`, a table of counts by sample;
         `genes`, the 200 genes that most separate the calls, and `genes_contrast`, what they compare.
+        The default model with `sample_key` adds `samples`, what each sample offered. A published
+        model adds its `licence`.
     `uns["malignancy_colors"]`
         Colours for scanpy's plots.
     """
     adata = rna_of(adata)
     check_key(key_added)
-    if sample_key in (key_added, f"{key_added}_score"):
+    if sample_key in (key_added, f"{key_added}_score", f"{key_added}_cnv_evidence"):
         raise InputError(
             f"key_added={key_added!r} would overwrite the column of samples. Choose another name."
         )
@@ -82,7 +91,7 @@ def classify(
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
     positions = chosen.locate(expression)
     n_measured = int(np.sum(positions >= 0))
-    _check_coverage(n_measured, chosen, adata)
+    chosen.check_coverage(positions, expression)
     prediction = chosen.predict(expression, positions, None if sample_key is None else samples, n_jobs)
     n_empty = int(np.isnan(prediction.scores).sum())
     if n_empty == adata.n_obs:
@@ -105,16 +114,6 @@ def classify(
     adata.uns[f"{key_added}_colors"] = np.array(COLOURS, dtype=object)
     counts = np.bincount(prediction.codes, minlength=len(CALLS))
     logger.info("%d malignant, %d normal and %d uncertain cells, %d of them empty.", *counts, n_empty)
-
-
-def _check_coverage(n_measured: int, model: Model, adata: AnnData) -> None:
-    needed = min(MIN_GENES, (len(model.genes) + 1) // 2)
-    if n_measured < needed:
-        raise CoverageError(
-            f"Only {n_measured} of the model's {len(model.genes):,} genes are measured, and a call needs "
-            f"{needed}. var_names start {adata.var_names[:3].tolist()}. Give the matrix before genes were "
-            "filtered, with human or mouse symbols or Ensembl ids in var_names or in var['gene_symbols']."
-        )
 
 
 def _warn_of_caveats(expression: Expression) -> None:

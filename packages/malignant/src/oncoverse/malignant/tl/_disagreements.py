@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncoverse import core
-from oncoverse.core._gene_sets import GeneSets, match_sets
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
+from oncoverse.core.gene_sets import GeneSets, match_sets
 from oncoverse.core.statistics import gene_names, wilcoxon_genes
 
 from .._calls import MALIGNANT, UNCERTAIN

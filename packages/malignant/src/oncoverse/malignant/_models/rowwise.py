@@ -1,0 +1,36 @@
+"""Matrix products that give a row the same bits whatever rows surround it, and that start no BLAS thread."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncoverse.core.expression import Block
+
+from .._kernels import add_products, add_to_buckets
+
+
+def as_block(values: NDArray[np.floating]) -> Block:
+    n_rows, width = values.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
+    return Block(0, values.astype(np.float32).ravel(), columns, np.arange(n_rows + 1, dtype=np.int64) * width)
+
+
+def product(rows: Block | NDArray[np.floating], weights: NDArray) -> NDArray[np.float32]:
+    """Multiply by C-ordered weights, int8 or float32."""
+    block = rows if isinstance(rows, Block) else as_block(rows)
+    out = np.zeros((block.n_rows, weights.shape[1]), dtype=np.float32)
+    add_products(*block.arrays, weights, out)
+    return out
+
+
+def bucket_sums(block: Block, bucket: NDArray[np.int32], n_buckets: int) -> NDArray[np.float32]:
+    out = np.zeros((block.n_rows, n_buckets), dtype=np.float32)
+    add_to_buckets(*block.arrays, bucket, out)
+    return out
+
+
+def aligned(array: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Copy to the start of a cache line, so that a row spans as few as it can."""
+    spare = np.empty(array.size + 64, dtype=np.int8)
+    copy = spare[-spare.ctypes.data % 64 :][: array.size].reshape(array.shape)
+    copy[:] = array
+    return copy
