@@ -121,7 +121,7 @@ def test_evidence_is_bounded_and_finite_whatever_the_cell(tumour):
     counts[1, 500], counts[2], counts[3, ::2], counts[4] = 1e6, 1, 1e5, tumour.X[0].toarray()
     found = evidence(ad.AnnData(counts, var=tumour.var))
     assert np.all((found >= np.log(0.06)) & (found <= np.log(100)))
-    assert abs(found[0]) < 0.5
+    assert found[0] == 0
 
 
 def test_chromosomes_that_are_not_measured_are_not_losses(atlas, whole_tumour):

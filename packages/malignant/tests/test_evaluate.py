@@ -196,7 +196,7 @@ def test_a_planted_effect_of_depth_is_found():
         ({"key": "truth", "threshold": 0.5}, "needs scores"),
         ({"threshold": np.nan}, "must be a number"),
         ({"label_key": "kind"}, "Name the malignant ones"),
-        ({"label_key": "kind", "malignant_labels": "Tumor"}, "None of malignant_labels"),
+        ({"label_key": "kind", "malignant_labels": "Tumor"}, "malignant_labels names"),
         ({"label_key": "empty"}, "No cell has a label"),
         ({"groupby": "score"}, "the limit is"),
         ({"key_added": "score"}, "overwrite"),

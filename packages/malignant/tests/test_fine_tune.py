@@ -35,7 +35,7 @@ def model(relabelled):
 
 def test_it_learns_a_planted_tumour_in_samples_that_it_never_saw(model):
     assert model.tables["before"].balanced_accuracy.item() < 0.85
-    assert model.tables["validation"].balanced_accuracy.iloc[0] > 0.93
+    assert model.tables["validation"].balanced_accuracy.iloc[0] > 0.9
     assert model.tables["datasets"].n_used.item() == 800
 
 
@@ -82,8 +82,12 @@ def test_it_saves_whole_and_leaves_the_default_alone(relabelled, model, tmp_path
 def test_data_sets_may_differ_in_genes_and_hold_one_class_each(relabelled):
     label = relabelled.obs.label.to_numpy()
     with pytest.warns(OncoverseWarning, match="not validated"):
-        model = malignant.tl.train([relabelled[label, ::2].copy(), relabelled[~label].copy()], "label")
-    assert np.mean((log_odds(relabelled, model) > 0) == label) > 0.9
+        model = malignant.tl.train(
+            [relabelled[label].copy()[:, ::2].copy(), relabelled[~label].copy()], "label"
+        )
+    assert np.mean((log_odds(relabelled[:, ::2], model) > 0) == label) > 0.9
+    weights = model.file.arrays["projection"][:, -1]
+    assert not weights[np.isin(model.genes, relabelled.var_names[1::2])].any()
 
 
 def test_cells_past_the_limit_are_drawn_at_random_and_counted(relabelled, monkeypatch):

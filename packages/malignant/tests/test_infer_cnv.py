@@ -368,7 +368,7 @@ def test_clones_stay_within_their_samples(planted):
 def test_subclones_need_copy_number_and_a_tumour(tumour, planted):
     with pytest.raises(InputError, match="infer_cnv first"):
         malignant.tl.subclones(tumour)
-    with pytest.raises(InputError, match="marks no cell"):
+    with pytest.raises(InputError, match="malignant_labels names"):
         malignant.tl.subclones(planted, label_key="truth", malignant_labels="c")
     with pytest.raises(InputError, match="overwrite"):
         malignant.tl.subclones(planted, key_added="cnv")

@@ -92,8 +92,9 @@ def test_a_model_file_can_be_given_by_path(model, tumour, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["genes", "projection", "mean", "teacher_1", "correction_0_bias"])
-def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, name):
-    ModelFile(Network.kind, {**model.arrays, name: model.arrays[name][:20]}, model.metadata).save(
+@pytest.mark.parametrize("kept", [1, 20])
+def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, name, kept):
+    ModelFile(Network.kind, {**model.arrays, name: model.arrays[name][:kept]}, model.metadata).save(
         tmp_path / "a.npz"
     )
     with pytest.raises(ModelFileError, match="not a whole"):

@@ -138,3 +138,20 @@ def test_bad_designs_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         progression(adata, **options)
     assert not adata.uns
+
+
+@pytest.mark.parametrize(("n_unpaired", "n_tested", "n_left_out", "sign"), [(20, 23, 3, 1), (2, 3, 2, -1)])
+def test_a_partly_paired_design_tests_its_larger_part(n_unpaired, n_tested, n_left_out, sign):
+    rows = [
+        (f"p{i}", stage, score + i / 100)
+        for i in range(3)
+        for stage, score in (("normal", 0.1), ("tumour", 0.05))
+    ]
+    rows += [(f"q{i}", "tumour", 0.9 - i / 100) for i in range(n_unpaired)]
+    obs = pd.DataFrame(rows, columns=["patient", "stage", "score"]).rename(index=str)
+    adata = ad.AnnData(obs=obs.assign(sample=obs.patient + obs.stage))
+    keys = {"sample_key": "sample", "patient_key": "patient", "key": "score"}
+    malignant.tl.progression(adata, "stage", order=["normal", "tumour"], min_cells=1, **keys)
+    row = adata.uns["progression"]["pairs"].set_index("measure").loc["mean_score"]
+    assert (row.n_patients, row.n_left_out) == (n_tested, n_left_out)
+    assert np.sign(row.rho) == np.sign(row.difference) == sign

@@ -11,8 +11,8 @@ from oncoverse import malignant
 RELEASED = Path(__file__).with_name("released")
 
 
-def test_the_model_gives_the_scores_that_it_gave(tumour):
-    saved, adata = ad.read_h5ad(RELEASED / "results-0.1.0.h5ad"), tumour[:60].copy()
+def test_the_model_gives_the_scores_that_it_gave(whole_tumour):
+    saved, adata = ad.read_h5ad(RELEASED / "results-0.1.0.h5ad"), whole_tumour[::13].copy()
     malignant.tl.classify(adata, model=RELEASED / "oncoverse-malignant-1.npz", sample_key="sample")
     np.testing.assert_allclose(adata.obs.malignancy_score, saved.obs.malignancy_score, atol=1e-5)
     assert list(adata.obs) == list(saved.obs)

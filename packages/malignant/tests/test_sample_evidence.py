@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
 from oncoverse import malignant
+from oncoverse.malignant._calls import NORMAL, UNCERTAIN, call_codes, probabilities
 from oncoverse.malignant._kernels import find_nearest
 from oncoverse.malignant._models import sample
 from oncoverse.malignant._models.network import Network, default_network
@@ -108,6 +109,14 @@ def test_a_lone_cancer_cell_with_clear_evidence_keeps_its_call(whole_tumour):
     lone = whole_tumour.obs.iloc[clear].groupby("sample", observed=True).head(1).index
     adata = classified(whole_tumour[~cancer | whole_tumour.obs_names.isin(lone)])
     assert set(adata.obs.malignancy[lone]) == {"malignant"}
+
+
+def test_neighbours_make_a_malignant_call_uncertain_at_worst():
+    axes, log_odds = np.random.default_rng(0).normal(size=(2, 200)).astype(np.float32), np.full(200, -6.0)
+    central = np.argsort(np.hypot(*axes))[[0, 40]]
+    log_odds[central] = 0.5, 0.3
+    called = call_codes(probabilities(sample.with_neighbours(log_odds, axes)), np.ones(200, dtype=bool))
+    assert called[central].tolist() == [UNCERTAIN, NORMAL]
 
 
 def test_each_sample_says_what_it_had(whole_tumour):

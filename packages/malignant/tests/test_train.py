@@ -325,7 +325,7 @@ def centred(table):
         (lambda a: a, {"cancer_type_key": "organ"}, InputError, "not a column"),
         (lambda a: [], {}, InputError, "is empty"),
         (lambda a: a[::2], {}, InputError, "None of the labelled cells is normal"),
-        (lambda a: a, {"malignant_labels": "Tumour"}, InputError, "is malignant"),
+        (lambda a: a, {"malignant_labels": "Tumour"}, InputError, "malignant_labels names"),
         (lambda a: [a[::2], a[1::2]], {}, InputError, "concatenate"),
         (lambda a: a[:, :150], {}, InputError, "paper's filters"),
         (lambda a: [a, a[:, :50]], {"method": "sccancer2"}, CoverageError, "share 50"),

@@ -127,6 +127,8 @@ def fit_atlas(profiles: Profiles, held_out: list[str]) -> dict[str, NDArray]:
     residuals = (scaled - _explained(scaled, factors)) * measured * spread
     # Cell types that the atlas lacks fit less well than its own.
     variance = 1.3 * (residuals**2).sum(axis=0) / measured.sum(axis=0).clip(min=1) + 0.02 + CELL_VARIANCE
+    # Protocols differ in their abundant genes, which would otherwise outweigh the rest in a shallow cell.
+    variance += 1.5 * level / (level + 2000)
     abundance, length = ((x - x.mean()) / x.std() for x in np.log([level, genes.length.to_numpy()]))
     design = np.vstack(
         [factors * spread, np.ones(len(genes)), 0.3 * abundance, 0.1 * abundance**2, 0.2 * length]

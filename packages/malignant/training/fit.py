@@ -18,7 +18,7 @@ BATCH = 128
 DISTIL_STEPS = 6000
 CORRECTION_STEPS = 1200
 # Shares of malignant cells, of normal cells that resemble them, and of the rest.
-CLASS_MIX = (0.55, 0.21, 0.24)
+CLASS_MIX = (0.6, 0.17, 0.23)
 TEACHER_SHARE_OF_TARGET = 0.2
 # Left free, the correction learns that any unfamiliar epithelium is cancer. It is held near zero where
 # the teacher has evidence, and twice as firmly upward.
@@ -37,7 +37,7 @@ class Student(nn.Module):
         self.n_teacher_genes = len(teacher.genes)
         self.share, self.mean = _average_cell(examples)
         self.mean[: self.n_teacher_genes] = _tensor(teacher.mean)
-        self.directions = nn.Parameter(0.002 * torch.randn(len(self.mean), design.N_CORRECTION_DIRECTIONS))
+        self.directions = nn.Parameter(0.0006 * torch.randn(len(self.mean), design.N_CORRECTION_DIRECTIONS))
         self.fixed = self.with_totals(teacher.projection)
         widths = {
             "teacher": (design.N_TEACHER_DIRECTIONS, 128, 32, 1),
@@ -195,7 +195,7 @@ def fit(examples: list[Examples], spread: NDArray, teacher: Teacher, seed: int =
         return error + (firmness.detach() * parts.correction**2).mean()
 
     groups = [
-        {"params": [student.directions], "lr": 1e-3, "weight_decay": 0.5},
+        {"params": [student.directions], "lr": 3e-4, "weight_decay": 0.5},
         {"params": student.parameters_of("trust"), "lr": 1e-2, "weight_decay": 0.0},
         {"params": student.parameters_of("correction"), "lr": 3e-3, "weight_decay": 0.05},
     ]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .errors import InputError
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+logger = logging.getLogger("oncoverse")
 _SAFE_KEY = re.compile(r"(?!__|\.{1,2}$|_index$)[\w.-]+")
 
 
@@ -22,6 +26,20 @@ def check_key(key: str) -> None:
         raise InputError(
             f"key_added={key!r} could not be saved to a file. Use letters, digits, '_', '-' and '.' only."
         )
+
+
+def write_columns(adata: AnnData, key: str, columns: Mapping[str, Any]) -> None:
+    """Write to `obs`, before `uns[key]`. Without that record a column in the way is not ours: keep it."""
+    record = adata.uns.get(key)
+    is_rerun = isinstance(record, Mapping) and "params" in record
+    for name, values in columns.items():
+        if name in adata.obs and not is_rerun:
+            kept = f"{name}_previous"
+            while kept in adata.obs:
+                kept += "_"
+            adata.obs[kept] = adata.obs[name]
+            logger.warning("obs[%r] was already there. Its old values are now in obs[%r].", name, kept)
+        adata.obs[name] = values
 
 
 def storable_columns(names: list[str], index_name: object) -> list[str]:
@@ -52,3 +70,9 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
     code_of_label, names = pd.factorize(pd.Index(labels))
     return pd.Categorical.from_codes(code_of_label[groups.codes], names)
+
+
+def members(codes: NDArray[np.integer], n_groups: int) -> list[NDArray[np.intp]]:
+    """List the positions that hold each code. Negative codes belong to no group."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]

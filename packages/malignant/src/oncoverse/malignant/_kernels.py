@@ -6,8 +6,6 @@ from numpy.typing import NDArray
 from oncoverse.core.compute import kernel
 
 Floats = NDArray[np.float32]
-# How far a fold change is bent from linear towards its log, for a gene with many molecules.
-MOST_BEND = 0.4
 
 
 @kernel
@@ -41,59 +39,6 @@ def add_by_group(
         sums = out[group[row]]
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             sums[np.uint32(indices[k])] += data[k]
-
-
-@kernel
-def weigh_departures(
-    data: Floats,
-    indices: NDArray[np.int32],
-    indptr: NDArray[np.int64],
-    gene_of_column: NDArray[np.int32],
-    table: Floats,
-    depths: Floats,
-    level_of_count: NDArray[np.int32],
-    out_data: Floats,
-    out_indices: NDArray[np.int32],
-    out_indptr: NDArray[np.int64],
-    out_level: NDArray[np.int32],
-) -> None:
-    """Write what each detected gene adds to a cell's weighted departure, beyond what a zero would.
-
-    A row of `table` is a gene's share and variance; a row of `depths` is a level's depth and summed weight.
-    `_models.aneuploidy` has the formulas.
-    """
-    longest = 1
-    for row in range(len(indptr) - 1):
-        longest = max(longest, indptr[row + 1] - indptr[row] + 1)
-    expected, weight = np.empty(longest, np.float32), np.empty(longest, np.float32)
-    one = np.float32(1)
-    filled = np.uint64(0)
-    for row in range(len(indptr) - 1):
-        start = filled
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            gene = gene_of_column[np.uint32(indices[k])]
-            out_data[filled], out_indices[filled] = data[k], gene
-            filled += np.uint64(gene >= 0)
-        out_indptr[row + 1] = filled
-        ratio, genes = out_data[start:filled], out_indices[start:filled]
-        out_level[row] = level = level_of_count[len(genes)]
-        depth, total_weight = depths[level, 0], depths[level, 1]
-        for k in range(len(genes)):
-            expected[k], weight[k] = table[np.uint32(genes[k]), 0], table[np.uint32(genes[k]), 1]
-        size = np.float32(0)
-        for k in range(len(genes)):
-            ratio[k] /= expected[k]
-            expected[k] *= depth
-            weight[k] = expected[k] / (one + expected[k] * weight[k])
-            size += weight[k] * ratio[k]
-        size /= total_weight
-        capped = np.float32(0)
-        for k in range(len(genes)):
-            capped += weight[k] * min(ratio[k], size * (np.float32(4) + np.float32(3) / expected[k]))
-        scale = total_weight / capped
-        for k in range(len(genes)):
-            fold, bend = ratio[k] * scale, np.float32(MOST_BEND) * expected[k] / (expected[k] + one)
-            ratio[k] = weight[k] * fold / ((one + bend * (fold - one)) * (one - bend))
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,20 +15,25 @@ from oncoverse.core.slots import obs_groups
 if TYPE_CHECKING:
     from anndata import AnnData
 
+Named = str | Sequence[str] | None
 UNLABELLED = -1
-_MALIGNANT = {"true", "1", "1.0", "yes", "malignant", "tumor", "tumour", "cancer", "aneuploid"}
-_NORMAL = {"false", "0", "0.0", "no", "normal", "nonmalignant", "nontumor", "nontumour", "benign", "diploid"}
+_CANCER_WORDS = {"malignant", "tumor", "tumour", "cancer"}
+_MALIGNANT = _CANCER_WORDS | {"true", "1", "yes", "aneuploid"}
+_NORMAL = {"false", "0", "no", "normal", "nonmalignant", "nontumor", "nontumour", "benign", "diploid"}
 _BLANK = {"", "(missing)", "na", "n/a", "nan", "none"}
 _BLANK |= {"unknown", "uncertain", "unresolved", "unassigned", "undetermined", "not.defined"}
 
 
 def _plain(label: object) -> str:
-    return "".join(letter for letter in str(label).lower() if letter not in " _-\t")
+    """Drop case, separators between words and a number's `.0`. Signs and digits tell labels apart."""
+    return re.sub(r"(?<=[a-z])[ _-]+(?=[a-z])|(?<=\d)\.0$", "", str(label).strip().lower())
 
 
-def read_labels(
-    adata: AnnData, label_key: str, malignant_labels: str | Sequence[str] | None = None
-) -> NDArray[np.int8]:
+def _listed(labels: Named) -> list[object]:
+    return np.atleast_1d(np.asarray(labels, dtype=object)).tolist()
+
+
+def read_labels(adata: AnnData, label_key: str, malignant_labels: Named = None) -> NDArray[np.int8]:
     """Give 1 for a malignant cell, 0 for a normal one and `UNLABELLED` where the label is blank or unknown.
 
     With `malignant_labels`, every other label is normal, as in a column of cell types. A data set need not
@@ -36,21 +42,30 @@ def read_labels(
     if label_key is None:
         raise InputError("label_key must name the column of obs that holds the labels.")
     groups = obs_groups(adata, label_key, "label_key")
-    names = [_plain(name) for name in groups.categories]
-    if malignant_labels is None:
-        malignant = _MALIGNANT
-        # A minus sign is no spelling: -1 must not read as 1.
-        strange = [
-            label
-            for label, name in zip(groups.categories, names, strict=True)
-            if name not in _MALIGNANT | _NORMAL | _BLANK or (name and label.strip().startswith("-"))
-        ]
-        if strange:
-            raise InputError(
-                f"obs[{label_key!r}] holds {strange[:10]}, which do not say malignant or normal. "
-                "Name the malignant ones: malignant_labels=[...]. Every other label is then normal."
-            )
-    else:
-        malignant = set(map(_plain, np.atleast_1d(np.asarray(malignant_labels, dtype=object))))
-    codes = [1 if name in malignant else UNLABELLED if name in _BLANK else 0 for name in names]
+    names = {label: _plain(label) for label in groups.categories}
+    malignant = _MALIGNANT if malignant_labels is None else set(map(_plain, _listed(malignant_labels)))
+    others = {label: name for label, name in names.items() if name not in malignant | _BLANK}
+    if malignant_labels is None and (strange := [label for label in others if others[label] not in _NORMAL]):
+        raise InputError(
+            f"obs[{label_key!r}] holds {strange[:10]}, which do not say malignant or normal. "
+            "Name the malignant ones: malignant_labels=[...]. Every other label is then normal."
+        )
+    if missed := [label for label in others if re.sub("cells?$", "", others[label]) in _CANCER_WORDS]:
+        raise InputError(
+            f"obs[{label_key!r}] holds {missed}, which would count as normal. Add them to malignant_labels, "
+            "or rename them."
+        )
+    codes = [1 if name in malignant else UNLABELLED if name in _BLANK else 0 for name in names.values()]
     return np.array(codes, dtype=np.int8)[groups.codes]
+
+
+def check_named(datasets: Iterable[AnnData], label_key: str, malignant_labels: Named) -> None:
+    """Refuse a label that no data set holds: if it is misspelt, its tumour cells count as normal."""
+    if malignant_labels is None:
+        return
+    held = sorted({name for one in datasets for name in obs_groups(one, label_key, "label_key").categories})
+    if absent := [label for label in _listed(malignant_labels) if _plain(label) not in map(_plain, held)]:
+        raise InputError(
+            f"malignant_labels names {absent}, but obs[{label_key!r}] holds {held[:30]}. Correct or remove "
+            "them. If there is no tumour, give a column that is False for every cell."
+        )

@@ -14,7 +14,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.slots import check_key, obs_groups
 
 from ._calls import MALIGNANT, NORMAL, UNCERTAIN
-from ._labels import UNLABELLED, read_labels
+from ._labels import UNLABELLED, check_named, read_labels
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -72,17 +72,16 @@ def _read_calls(adata: AnnData, key: str) -> NDArray[np.int8]:
         ) from None
 
 
-def read_truth(adata: AnnData, label_key: str, malignant_labels: Any) -> NDArray[np.int8]:
-    """Read labels, refusing a misspelt `malignant_labels`: it would make every tumour cell an error."""
+def read_truth(adata: AnnData, label_key: str, malignant_labels: Any, key: str) -> NDArray[np.int8]:
+    """Read the labels that the calls in `key` are to be compared with."""
+    if label_key == key:
+        raise InputError(
+            f"label_key and key are both {key!r}, so the calls would be compared with themselves."
+        )
     labels = read_labels(adata, label_key, malignant_labels)
     if (labels == UNLABELLED).all():
         raise InputError(f"No cell has a label in obs[{label_key!r}].")
-    if malignant_labels is not None and not (labels == 1).any():
-        raise InputError(
-            f"None of malignant_labels={malignant_labels!r} is in obs[{label_key!r}], which holds "
-            f"{obs_groups(adata, label_key, 'label_key').categories[:30].tolist()}. If there is no tumour, "
-            "give a column that is False for every cell."
-        )
+    check_named([adata], label_key, malignant_labels)
     return labels
 
 
@@ -102,10 +101,15 @@ def few_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
     return groups
 
 
+def classified_with(adata: AnnData, key: str) -> dict[str, Any]:
+    """The parameters of the `tl.classify` that wrote `key`, if it did."""
+    record = adata.uns.get(key)
+    return record.get("params", {}) if isinstance(record, dict) else {}
+
+
 def classified_samples(adata: AnnData, key: str) -> str | None:
     """The `sample_key` that `tl.classify` was given, if `obs` still has it."""
-    record = adata.uns.get(key)
-    sample_key = record.get("params", {}).get("sample_key") if isinstance(record, dict) else None
+    sample_key = classified_with(adata, key).get("sample_key")
     return sample_key if sample_key in adata.obs else None
 
 

@@ -17,6 +17,20 @@ class Trend(NamedTuple):
     exact: bool
 
 
+def comparable(x: NDArray[np.integer], subjects: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Choose, from the design alone, the observations that `rank_trend` can use.
+
+    Subjects seen once have nobody to be compared with if they all share one `x`, as when a few of many
+    tumours have a matched normal. The smaller part gives way: they, or the others' observations at that `x`.
+    """
+    is_single = np.bincount(subjects)[subjects] == 1
+    if is_single.all() or len(np.unique(x[is_single])) != 1:
+        return np.ones(len(x), dtype=bool)
+    if is_single.sum() <= len(np.unique(subjects[~is_single])):
+        return ~is_single
+    return is_single | (x != x[is_single][0])
+
+
 def rank_trend(
     x: ArrayLike, y: ArrayLike, rng: np.random.Generator, subjects: NDArray[np.integer] | None = None
 ) -> Trend:

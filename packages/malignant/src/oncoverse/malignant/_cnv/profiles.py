@@ -9,6 +9,7 @@ from scipy import sparse
 
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.signatures import TARGET_SUM
+from oncoverse.core.slots import members
 
 from . import kernels
 from .genome import Genome
@@ -34,12 +35,6 @@ class Profiles(NamedTuple):
 
 def evenly_spaced(items: Integers, most: int) -> Integers:
     return items[np.linspace(0, len(items) - 1, min(len(items), most)).astype(int)]
-
-
-def members(codes: NDArray[np.integer], n_groups: int) -> list[Integers]:
-    """List the positions that hold each code. Negative codes belong to no group."""
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]
 
 
 class Profiler:

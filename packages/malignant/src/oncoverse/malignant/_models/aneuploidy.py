@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.expression import Block, Workspace
 
-from .._kernels import MOST_BEND, weigh_departures
+from ._arm_kernels import MOST_BEND, average_arms, weigh_departures
 from .rowwise import aligned, as_block, bucket_sums, product
 
 Floats = NDArray[np.float32]
@@ -77,15 +77,6 @@ class Atlas:
         return np.log(malignant / (1 - NOISY_NORMALS + NOISY_NORMALS * ratio), dtype=np.float32)
 
 
-class _Level(NamedTuple):
-    """The regression at one depth. An empty cell's sums are the starting point that detected genes add to."""
-
-    empty_residuals: Floats
-    explained: Floats  # Sums on the factors, to what they explain of each bucket.
-    bucket_weight: Floats
-    arm_weight: Floats
-
-
 class ArmReader:
     """An atlas adapted to the genes that one data set measures.
 
@@ -102,7 +93,6 @@ class ArmReader:
         self._table = np.column_stack([self._share, self._variance]).astype(np.float32)
         self._factors = aligned(atlas.factors[measured])
         self._n_buckets = BUCKETS_PER_ARM * len(atlas.gain)
-        # A row of buckets for each turn of the deal, so that summing an arm adds whole rows.
         turn = np.arange(self.n_genes, dtype=np.int32) % BUCKETS_PER_ARM
         self._bucket = turn * len(atlas.gain) + atlas.arm[measured]
 
@@ -113,16 +103,12 @@ class ArmReader:
         self._level_of_count = np.searchsorted(bounds, np.arange(self.n_genes + 1)).astype(np.int32)
         self._weights = expected / (1 + expected * self._variance)
         self._depths = np.column_stack([DEPTHS, self._weights.sum(axis=1)]).astype(np.float32)
-        self._levels: dict[int, _Level] = {}
+        # The regression at each depth, worked out when a cell first needs it.
+        self._regressions = np.empty((len(DEPTHS), len(atlas.step) + 3, self._n_buckets), dtype=np.float32)
+        self._ready: set[int] = set()
         self._lock, self._workspace = threading.Lock(), Workspace()
 
-    def _level(self, index: int) -> _Level:
-        with self._lock:
-            if index not in self._levels:
-                self._levels[index] = self._regression(index)
-            return self._levels[index]
-
-    def _regression(self, index: int) -> _Level:
+    def _regression(self, index: int) -> NDArray[np.float64]:
         expected, weight = self._depths[index, 0] * self._share, self._weights[index]
         nearness = expected / (expected + 1)
         # The second term undoes the dip that bending gives to the mean of a noisy count.
@@ -134,13 +120,15 @@ class ArmReader:
         loadings, (empty, total) = by_bucket[:-2], by_bucket[-2:]
         gram = by_factor[:-2] + np.diag(FACTOR_PENALTY / self._atlas.step.astype(np.float64) ** 2)
         explained = np.einsum("fe,eb->fb", np.linalg.inv(gram), loadings)
-        parts = (
-            empty - np.einsum("f,fb->b", by_factor[-2], explained),
-            explained,
-            total - (loadings * explained).sum(axis=0),
-            _by_arm(total) - (_by_arm(loadings) * _by_arm(explained)).sum(axis=0),
+        arm_weight = _by_arm(total) - (_by_arm(loadings) * _by_arm(explained)).sum(axis=0)
+        return np.vstack(
+            [
+                explained,
+                empty - np.einsum("f,fb->b", by_factor[-2], explained),
+                total - (loadings * explained).sum(axis=0),
+                np.tile(arm_weight + 1e-6, BUCKETS_PER_ARM),  # An arm with no genes says nothing.
+            ]
         )
-        return _Level(*(np.ascontiguousarray(part, dtype=np.float32) for part in parts))
 
     def read(self, block: Block) -> Arms:
         """Read a linear block, on any total."""
@@ -149,27 +137,16 @@ class ArmReader:
         levels = np.empty(block.n_rows, dtype=np.int32)
         tables = self._gene_of_column, self._table, self._depths, self._level_of_count
         weigh_departures(block.data, block.indices, block.indptr, *tables, *terms.arrays, levels)
-        by_factor, by_bucket = (
-            product(terms, self._factors),
-            bucket_sums(terms, self._bucket, self._n_buckets),
-        )
+        with self._lock:
+            for level in set(levels.tolist()) - self._ready:
+                self._regressions[level] = self._regression(level)
+                self._ready.add(level)
+        by_factor = product(terms, self._factors)
+        by_bucket = bucket_sums(terms, self._bucket, self._n_buckets)
         arms = Arms(*np.empty((2, block.n_rows, len(self._atlas.gain)), dtype=np.float32))
-        for index in np.unique(levels):
-            rows, level = levels == index, self._level(index)
-            residuals = by_bucket[rows] + level.empty_residuals - product(by_factor[rows], level.explained)
-            arms.departure[rows], arms.variance[rows] = _arm_means(residuals, level)
+        average_arms(by_factor, by_bucket, levels, self._regressions, *arms)
         return arms
 
 
 def _by_arm(buckets: NDArray) -> NDArray:
     return buckets.reshape(*buckets.shape[:-1], BUCKETS_PER_ARM, -1).sum(axis=-2)
-
-
-def _arm_means(residuals: Floats, level: _Level) -> Arms:
-    tiny = np.float32(1e-6)
-    weight, sums = level.bucket_weight, _by_arm(residuals)
-    scatter = _by_arm(residuals**2 / (weight + tiny)) - sums**2 / (_by_arm(weight) + tiny)
-    freedom = (_by_arm(weight > tiny) - 1).clip(min=0).astype(np.float32)
-    noise = (scatter.sum(axis=1, keepdims=True) / freedom.sum()).clip(min=0.2)
-    arm_weight = np.where(freedom > 0, level.arm_weight, 0) + tiny
-    return Arms(sums * (freedom > 0) / arm_weight, noise / arm_weight)

@@ -15,6 +15,7 @@ from oncoverse.core.expression import Expression
 from oncoverse.core.modelfile import ModelFile
 
 MIN_GENES = 100  # The smallest panel that the default model was trained on.
+N_REPORTED_GENES = 200
 
 
 @dataclass
@@ -30,6 +31,15 @@ class Prediction:
     params: dict[str, Any] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+def gene_table(genes: Sequence[str], contribution: NDArray, log_difference: NDArray) -> pd.DataFrame:
+    """List the genes that contribute most to the gap between the calls."""
+    top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
+    names = np.array([genes[gene] for gene in top], dtype=object)
+    return pd.DataFrame(
+        {"gene": names, "contribution": contribution[top], "log_difference": log_difference[top]}
+    )
 
 
 class Model(ABC):

@@ -14,6 +14,7 @@ from oncoverse.core.compute import ordered_map, thread_count
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
+from oncoverse.core.slots import members
 
 from .._calls import CALLS, UNCERTAIN_BAND, call_codes, min_detected_genes, probabilities
 from .._kernels import add_by_group
@@ -144,6 +145,7 @@ class Network(Model):
             n_detected = np.diff(block.indptr)
             found.is_deep[rows] = n_detected >= needed
             found.expression[rows] = np.where(n_detected > 0, scorer.log_odds(block.log1p()), np.nan)
+            found.copy_number[rows][n_detected == 0] = 0
             codes = call_codes(
                 probabilities(found.expression[rows] + found.copy_number[rows]), found.is_deep[rows]
             )
@@ -167,12 +169,11 @@ class Network(Model):
     ) -> pd.DataFrame:
         """Update `log_odds` and the copy-number evidence, each sample by itself, and say what each had."""
         assert found.sketches is not None
-        deep = np.flatnonzero(found.is_deep)
-        sizes = np.bincount(samples.codes[deep], minlength=len(samples.categories))
-        members = np.split(deep[np.argsort(samples.codes[deep], kind="stable")], np.cumsum(sizes)[:-1])
+        by_sample = members(np.where(found.is_deep, samples.codes, -1), len(samples.categories))
+        sizes = np.array([len(cells) for cells in by_sample])
         n_reference, groups = np.zeros(len(sizes), dtype=np.int64), []
-        for number, cells in enumerate(members):
-            is_reference = log_odds[cells] < sample.REFERENCE_LOG_ODDS
+        for number, cells in enumerate(by_sample):
+            is_reference = sample.is_confidently_normal(found.expression[cells], found.copy_number[cells])
             if self.atlas and found.arms and is_reference.sum() >= sample.MIN_REFERENCE_CELLS:
                 arms = Arms(found.arms.departure[cells], found.arms.variance[cells])
                 found.copy_number[cells] = self.atlas.evidence(sample.rebased(arms, is_reference))

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from oncoverse.core.expression import Block
 
+from .._calls import UNCERTAIN_BAND, probabilities
 from .._kernels import find_nearest
 from .aneuploidy import Arms
 from .rowwise import bucket_sums
 
 Floats = NDArray[np.float32]
 
-# Reference cells have a probability under 0.08 by expression and copy number together.
-REFERENCE_LOG_ODDS, MIN_REFERENCE_CELLS = -2.5, 20
+MIN_REFERENCE_CELLS = 20
 # Part of the reference's departure belongs to its cell types, and only the rest to the sample.
 BASELINE_SHARE, BASELINE_SD = 0.7, 0.03
 SKETCH_WIDTH, N_AXES, N_NEIGHBOURS = 128, 16, 20
@@ -22,6 +22,14 @@ MIN_CELLS = 8
 MAX_SEARCHED_CELLS = 3000
 # Neighbours move the log-odds by at most MOST_PULL, so a lone cell with clear evidence keeps its call.
 OWN_SHARE, MOST_PULL, HALF_PULL = 0.85, 3.0, 2.5
+DOUBTED = -0.36  # A probability of 0.41, which is uncertain.
+
+
+def is_confidently_normal(
+    expression: NDArray[np.floating], copy_number: NDArray[np.floating]
+) -> NDArray[np.bool_]:
+    """A probability under 0.08, and no clear aneuploidy: a tumour that expression misses is no baseline."""
+    return (expression + copy_number < -2.5) & (copy_number < 2)
 
 
 def rebased(arms: Arms, is_reference: NDArray[np.bool_]) -> Arms:
@@ -76,4 +84,6 @@ def with_neighbours(log_odds: NDArray[np.floating], axes: Floats) -> NDArray[np.
     # A neighbour counts only if this cell is within its reach too: an outlier has no neighbours.
     weights = (1 - squared / reach[:, None]) * np.exp(-2 * (squared / reach[nearest] - 1).clip(min=0))
     mean = (weights * log_odds[nearest]).sum(axis=1) / (weights.sum(axis=1) + 0.3)
-    return OWN_SHARE * log_odds + MOST_PULL * np.tanh(mean / HALF_PULL)
+    refined = OWN_SHARE * log_odds + MOST_PULL * np.tanh(mean / HALF_PULL)
+    # A few cancer cells among normal ones are what a margin or a node holds, so they stay in view.
+    return np.where(probabilities(log_odds) >= UNCERTAIN_BAND[1], np.maximum(refined, DOUBTED), refined)

@@ -10,9 +10,9 @@ from oncoverse.core.expression import Block
 
 from .._calls import CALLS, MALIGNANT, NORMAL
 from .architecture import Layer, forward, tuning
+from .base import gene_table
 from .rowwise import aligned, product
 
-N_REPORTED_GENES = 200
 _PATH_STEPS = 16
 
 
@@ -29,13 +29,17 @@ class Weights:
         sums = np.einsum("rg,gd->rd", np.vstack([self.arrays["mean"], self.arrays["share"]]), self.projection)
         sums = sums * self.arrays["projection_step"]
         forward(sums, sums, sums[0], self.plain_layer, np)
-        if len(self.genes) != len(self.projection) or len(set(self.genes)) < len(self.genes):
+        sizes = {len(self.genes), len(set(self.genes)), len(self.projection), len(self.arrays["mean"])}
+        if len(sizes) > 1:
             raise ValueError("its genes do not match its weights")
 
     def layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.float32]:
         return product(values, self.arrays[name]) + self.arrays[f"{name}_bias"]
 
     def plain_layer(self, name: str, values: NDArray[np.floating]) -> NDArray[np.floating]:
+        # NumPy would stretch an axis of one.
+        if self.arrays[name].shape != (values.shape[1], len(self.arrays[f"{name}_bias"])):
+            raise ValueError(f"its layer {name} has the wrong size")
         # BLAS would leave its threads spinning, in the way of whatever runs next.
         return (
             np.einsum("ri,io->ro", values, self.arrays[name].astype(np.float64)) + self.arrays[f"{name}_bias"]
@@ -85,12 +89,5 @@ class Scorer:
             profiles.append(expression_by_call[call] / counts[call] if counts[call] else self.average_cell)
             labels.append(f"{CALLS[call]} calls" if counts[call] else "the model's average cell")
         contribution = self.contributions(profiles[1], profiles[0])
-        top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
-        table = pd.DataFrame(
-            {
-                "gene": np.array([self._weights.genes[gene] for gene in top], dtype=object),
-                "contribution": contribution[top],
-                "log_difference": (profiles[0] - profiles[1])[top],
-            }
-        )
+        table = gene_table(self._weights.genes, contribution, profiles[0] - profiles[1])
         return table, " against ".join(labels)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression
+from oncoverse.core.slots import members
 
 from . import _kernels
 from .loess import loess
@@ -50,8 +51,7 @@ class SampleScaler:
         sizes = np.bincount(self._sample[filled], minlength=len(names))
         _check_sizes(names, sizes)
         expected = np.empty(spread.shape[:2])
-        members = np.split(filled[np.argsort(self._sample[filled], kind="stable")], np.cumsum(sizes)[:-1])
-        for sample, cells in enumerate(members):
+        for sample, cells in enumerate(members(np.where(covariates[:, 0] > 0, self._sample, -1), len(names))):
             self._design[cells] = _orthonormal_design(covariates[cells])
             expected[sample] = _centre_and_expect(spread[sample], len(cells))
 

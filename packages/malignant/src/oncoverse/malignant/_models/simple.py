@@ -1,22 +1,22 @@
 """What the papers' two kinds of model share: counts per 10,000, a cut at 0.5, and tables."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
 
 from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN, probabilities
 from .._kernels import add_by_group
 from ._kernels import keep_columns
-from .base import Model, Prediction
+from .base import Model, Prediction, gene_table
 from .tables import read_tables
 
 TOTAL = 1e4
-N_REPORTED_GENES = 200
 
 
 class SimpleModel(Model):
@@ -30,6 +30,17 @@ class SimpleModel(Model):
         self.tables = read_tables(file)
         if not self.genes or len(set(self.genes)) < len(self.genes):
             raise ValueError("its genes are missing or repeated")
+
+    def check_coverage(self, positions: NDArray[np.int32], expression: Expression) -> None:
+        super().check_coverage(positions, expression)
+        if (share := np.mean(positions >= 0)) < 0.5:
+            warnings.warn(
+                f"Only {share:.0%} of the genes of {self.name!r} are measured. It cannot allow for that, and "
+                "misses many malignant cells. Give the matrix before genes were filtered, or use the "
+                "default model.",
+                OncoverseWarning,
+                stacklevel=3,
+            )
 
     def __repr__(self) -> str:
         return f"<{self.name} model: {len(self.genes):,} genes; tables {list(self.tables)}>"
@@ -68,14 +79,7 @@ def prediction(
 ) -> Prediction:
     """The last two compare the average malignant call with the average normal one, by `call_means`."""
     codes = cut(log_odds)
-    top = np.argsort(-np.abs(contribution))[: min(N_REPORTED_GENES, np.count_nonzero(contribution))]
-    table = pd.DataFrame(
-        {
-            "gene": np.array([genes[gene] for gene in top], dtype=object),
-            "contribution": contribution[top],
-            "log_difference": log_difference[top],
-        }
-    )
+    table = gene_table(genes, contribution, log_difference)
     sides = (
         f"{CALLS[call]} calls" if (codes == call).any() else "the model's baseline"
         for call in (MALIGNANT, NORMAL)

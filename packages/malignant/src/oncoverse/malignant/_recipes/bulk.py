@@ -41,9 +41,10 @@ def read_bulk(
     for name, table in ({} if bulk is None else by_name(bulk, "bulk table")).items():
         with naming(name):
             adata = _as_anndata(table, [label_key, cancer_type_key])
-            labels = read_labels(adata, label_key, malignant_labels)
-            if not (labels == 1).any():  # The labels that were named are those of the cells.
+            try:
                 labels = read_labels(adata, label_key)
+            except InputError:  # Its labels are not plain words, so they may be those that name the cells.
+                labels = read_labels(adata, label_key, malignant_labels)
             is_split = cancer_type_key in adata.obs or not isinstance(bulk, Mapping | list | tuple)
             types = obs_groups(adata, cancer_type_key if is_split else None, "cancer_type_key")
             values, symbols = _linear_values(adata)

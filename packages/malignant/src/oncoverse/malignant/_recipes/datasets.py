@@ -16,7 +16,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression, rna_of
 from oncoverse.core.slots import obs_groups
 
-from .._labels import UNLABELLED, read_labels
+from .._labels import UNLABELLED, check_named, read_labels
 from .._models.simple import gene_taker
 
 _CLASSES = {"malignant": 1, "normal": 0, "unlabelled": UNLABELLED}
@@ -76,20 +76,28 @@ def read_datasets(
     **source: Any,
 ) -> list[LabelledData]:
     """Read the `adata` of `tl.train`. `source` holds the options of `Expression`."""
-    datasets = []
-    for name, one in by_name(data, "data set").items():
+    datasets, named = [], by_name(data, "data set")
+    for name, one in named.items():
         with naming(name):
             adata = rna_of(one)
             labels = read_labels(adata, label_key, malignant_labels)
             if (labels == UNLABELLED).all():
                 raise InputError(f"No cell has a label in obs[{label_key!r}]. Leave this data set out.")
             samples = None if sample_key is None else obs_groups(adata, sample_key, "sample_key")
+            if samples is not None and (
+                n_missing := np.sum((samples == "(missing)") & (labels != UNLABELLED))
+            ):
+                raise InputError(
+                    f"{n_missing:,} labelled cells have no sample in obs[{sample_key!r}], so validation "
+                    "could not keep patients apart. Fill the column in, or drop those cells."
+                )
             cancer_type = name
             if cancer_type_key in adata.obs and (labels == 1).any():
                 types = obs_groups(adata, cancer_type_key, "cancer_type_key")
                 cancer_type = types.categories[int(np.bincount(types.codes[labels == 1]).argmax())]
             expression = Expression(adata, **source)
         datasets.append(LabelledData(name, expression, labels, samples, adata.obs_names, cancer_type))
+    check_named(map(rna_of, named.values()), label_key, malignant_labels)
     check_both_classes([dataset.labels for dataset in datasets])
     return datasets
 

@@ -18,7 +18,7 @@ from .._models.tables import with_tables
 from .datasets import LabelledData, check_both_classes, describe, naming
 from .validation import validate
 
-PENALTY, BIAS_PENALTY = 0.01, 0.1
+PENALTY, BIAS_PENALTY = 0.002, 0.1
 MAX_CELLS_PER_CLASS = 5000  # Of one data set. A linear term learns little from more.
 
 
@@ -63,6 +63,9 @@ def _fit(network: Network, read: Sequence[_Cells], datasets: Sequence[LabelledDa
     # The classes count equally, and within one, a data set counts by the root of its size.
     sizes = np.array([[np.sum(part == label) for label in (0, 1)] for part in labels])
     shares = 0.5 / np.sqrt(sizes.clip(min=1)) / np.sqrt(sizes).sum(axis=0)
+    # A gene that is measured in one class only would learn the data sets, and not the labels.
+    is_measured = np.array([cells.average_cell > 0 for cells in read])
+    is_free = is_measured[sizes[:, 0] > 0].any(axis=0) & is_measured[sizes[:, 1] > 0].any(axis=0)
 
     def loss(parameters: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         weights, bias = parameters[:-1], parameters[-1]
@@ -76,7 +79,7 @@ def _fit(network: Network, read: Sequence[_Cells], datasets: Sequence[LabelledDa
             pull = -sign * weight * special.expit(-margin)
             slope[:-1] += pull @ cells.scaled - np.sum(pull * cells.level) * cells.average_cell
             slope[-1] += pull.sum()
-        return value, slope
+        return value, slope * np.append(is_free, True)
 
     found = optimize.minimize(loss, np.zeros(len(network.genes) + 1), jac=True, method="L-BFGS-B").x
     step = max(np.abs(found[:-1]).max(), 1e-12) / np.iinfo(np.int8).max

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.slots import members
 
-from .._cnv.profiles import members
 from ._common import open_axes
 from ._grouping import groups_to_draw, require
 
@@ -95,7 +95,12 @@ def cnv_heatmap(
 
 def _default_groups(adata: AnnData, key: str) -> pd.Categorical:
     calls = groups_to_draw(adata, f"{key}_call" if f"{key}_call" in adata.obs else None)
-    if "subclone" not in adata.obs or adata.uns.get("subclone", {}).get("params", {}).get("cnv_key") != key:
+    record = adata.uns.get("subclone", {})
+    if (
+        "subclone" not in adata.obs
+        or record.get("params", {}).get("cnv_key") != key
+        or "is_outdated" in record
+    ):
         return calls
     clones = groups_to_draw(adata, "subclone")
     codes = np.where(

@@ -67,5 +67,7 @@ def progression(
         ax.set_ylim(-0.04 * factor, 1.04 * factor)
     rho, pvalue = trend[["rho", "pvalue"]].iloc[0]
     verdict = "none to test" if np.isnan(rho) else f"rho = {rho:.2f}, p = {pvalue:.2g}"
+    if n_left_out := trend.n_left_out.iloc[0]:
+        verdict += f"\n{n_left_out} of the values could not be compared"
     ax.set_title(f"Trend by {unit}: {verdict}", fontsize="medium")
     return ax

@@ -56,6 +56,8 @@ def roc(adata: AnnData, *, key: str | Sequence[str] = "evaluation", ax: Axes | N
         if not is_many or place == 1:
             legend[line] = f"each of {len(groups)} groups" if is_many else f"{group}: {area}"
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel="1 - specificity", ylabel="Sensitivity")
+    if len(records) == 1:
+        ax.set_title(records[0]["params"].get("model", ""), fontsize="medium", parse_math=False)
     box = ax.legend(
         legend,
         legend.values(),

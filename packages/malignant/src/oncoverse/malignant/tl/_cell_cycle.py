@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from oncoverse.core import signatures
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Block, Expression, Scale, rna_of
-from oncoverse.core.slots import check_key
+from oncoverse.core.slots import check_key, write_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -99,8 +99,12 @@ def cell_cycle(
     is_cycling = levels.max(axis=1) >= CYCLING_LEVEL if rule == "level" else scores.max(axis=1) >= 0
     phases = np.where(np.isnan(scores[:, 0]), -1, np.where(is_cycling, 1 + scores.argmax(axis=1), 0))
 
-    adata.obs[key_added] = pd.Categorical.from_codes(phases, pd.Index(PHASES, dtype=object))
-    adata.obs[f"{key_added}_s_score"], adata.obs[f"{key_added}_g2m_score"] = scores.T
+    columns = {f"{key_added}_s_score": scores[:, 0], f"{key_added}_g2m_score": scores[:, 1]}
+    write_columns(
+        adata,
+        key_added,
+        {key_added: pd.Categorical.from_codes(phases, pd.Index(PHASES, dtype=object))} | columns,
+    )
     coverage = {"n_s_genes_measured": n_s, "n_g2m_genes_measured": n_g2m}
     adata.uns[key_added] = {"params": {"rule": rule}, "input": expression.provenance() | coverage}
     adata.uns[f"{key_added}_colors"] = np.array(PHASE_COLOURS, dtype=object)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key, obs_groups
+from oncoverse.core.slots import check_key, obs_groups, write_columns
 
 from .._calls import CALLS, COLOURS
 from .._models.base import Model
@@ -74,7 +74,8 @@ def classify(
         mouse cells and on small panels.
     `uns["malignancy"]`
         `params`; `input`, what was read, with gene coverage; `calls`, a table of counts by sample;
-        `genes`, the 200 genes that most separate the calls, and `genes_contrast`, what they compare.
+        `genes`, the 200 genes that most separate the calls before neighbours count,
+        and `genes_contrast`, what they compare.
         The default model with `sample_key` adds `samples`, what each sample offered. A published
         model adds its `licence`.
     `uns["malignancy_colors"]`
@@ -107,9 +108,12 @@ def classify(
         "input": expression.provenance() | coverage | {"n_empty_cells": n_empty},
         "calls": _count_calls(samples, prediction.codes),
     }
-    adata.obs[key_added] = pd.Categorical.from_codes(prediction.codes, pd.Index(CALLS, dtype=object))
-    for name, values in ({"score": prediction.scores} | prediction.columns).items():
-        adata.obs[f"{key_added}_{name}"] = values
+    calls = pd.Categorical.from_codes(prediction.codes, pd.Index(CALLS, dtype=object))
+    further = {"score": prediction.scores} | prediction.columns
+    stale = f"{key_added}_cnv_evidence"
+    if key_added in adata.uns and stale in adata.obs and "cnv_evidence" not in further:
+        del adata.obs[stale]
+    write_columns(adata, key_added, {key_added: calls} | {f"{key_added}_{k}": v for k, v in further.items()})
     adata.uns[key_added] = record | prediction.record
     adata.uns[f"{key_added}_colors"] = np.array(COLOURS, dtype=object)
     counts = np.bincount(prediction.codes, minlength=len(CALLS))

@@ -12,6 +12,7 @@ from oncoverse import core
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.gene_sets import GeneSets, match_sets
+from oncoverse.core.slots import write_columns
 from oncoverse.core.statistics import gene_names, wilcoxon_genes
 
 from .._calls import MALIGNANT, UNCERTAIN
@@ -83,7 +84,7 @@ def disagreements(
     sample_key = classified_samples(adata, key) if sample_key is None else sample_key
     check_new_key(key_added, key, f"{key}_score", label_key, sample_key, "cnv_score")
     calls = read_outcomes(adata, key, threshold).calls
-    labels = read_truth(adata, label_key, malignant_labels)
+    labels = read_truth(adata, label_key, malignant_labels, key)
     codes = np.where(
         (labels == UNLABELLED) | (calls == UNCERTAIN), -1, 2 * (calls != MALIGNANT) + (labels == 0)
     )
@@ -127,7 +128,9 @@ def disagreements(
     }
     if matched is not None:
         record["pathways"] = lists.pathways({name: np.r_[m.up, m.down] for name, m in matched.items()})
-    adata.obs[key_added] = pd.Categorical.from_codes(codes, pd.Index(GROUPS, dtype=object))
+    write_columns(
+        adata, key_added, {key_added: pd.Categorical.from_codes(codes, pd.Index(GROUPS, dtype=object))}
+    )
     adata.uns[key_added] = record
     adata.uns[f"{key_added}_colors"] = np.array(GROUP_COLOURS, dtype=object)
 

@@ -11,7 +11,15 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
 
 from .._labels import UNLABELLED
-from .._outcomes import check_new_key, classified_samples, few_groups, given, read_outcomes, read_truth
+from .._outcomes import (
+    check_new_key,
+    classified_samples,
+    classified_with,
+    few_groups,
+    given,
+    read_outcomes,
+    read_truth,
+)
 from .._performance import Cells, confusion_table, interval_table, metric_row, roc_table
 from .._trend import rank_trend
 
@@ -93,7 +101,7 @@ def evaluate(
     adata = rna_of(adata)
     check_new_key(key_added, key)
     outcomes = read_outcomes(adata, key, threshold)
-    labels = read_truth(adata, label_key, malignant_labels)
+    labels = read_truth(adata, label_key, malignant_labels, key)
     sample_key = classified_samples(adata, key) if sample_key is None else sample_key
     samples, groups = few_groups(adata, sample_key, "sample_key"), few_groups(adata, groupby, "groupby")
     labelled = labels != UNLABELLED
@@ -131,7 +139,9 @@ def evaluate(
         "roc": _stack(parts, [roc_table(part) for *_, part in parts]),
     }
     params = given(label_key=label_key, malignant_labels=malignant_labels, groupby=groupby, by_depth=by_depth)
-    params |= given(sample_key=sample_key, key=key, threshold=threshold)
+    params |= given(
+        sample_key=sample_key, key=key, threshold=threshold, model=classified_with(adata, key).get("model")
+    )
     adata.uns[key_added] = {"params": params, "input": read} | record
 
 

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key, obs_groups
+from oncoverse.core.slots import check_key, members, obs_groups, write_columns
 
 from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
 from .._cnv.genome import Genome
 from .._cnv.kernels import BINS_A_WINDOW
-from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles, members
+from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles
 from .._cnv.reference import find_immune, find_reference, holds_tumour
 from .._cnv.score import bimodal_threshold, cell_scores
+from .._outcomes import classified_samples
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -30,7 +31,7 @@ _TOO_FEW, _MIXED = "too few reference cells", "mixed reference"
 _REMEDY = (
     f"A sample needs {MIN_REFERENCE} normal cells that detect {MIN_DETECTED} genes or "
     "more, and no tumour cells among them. Keep its immune and stromal cells, and name them with "
-    "reference_key and reference_cat. To share reference cells among samples, leave out sample_key."
+    "reference_key and reference_cat. To share them among samples, name them and leave out sample_key."
 )
 
 
@@ -65,6 +66,7 @@ def infer_cnv(
         the cells that the default model gives a probability of malignancy of 0.1 or less.
     sample_key
         A column of `obs`. Each sample then has its own reference, and the result that it would have alone.
+        With an automatic reference, it is by default the one that :func:`classify` was given.
     window_size
         Genes in a window, a multiple of 10. Windows lie a tenth of that apart.
     dynamic_threshold
@@ -102,9 +104,11 @@ def infer_cnv(
     adata = rna_of(adata)
     check_key(key_added)
     _check_options(window_size, dynamic_threshold)
+    is_automatic = reference_key is None and reference_cat is None
+    if is_automatic and sample_key is None:
+        sample_key = classified_samples(adata, "malignancy")
     samples = obs_groups(adata, sample_key, "sample_key")
     codes = samples.codes.astype(np.int64)
-    is_automatic = reference_key is None and reference_cat is None
     named = None if is_automatic else _named_reference(adata, reference_key, reference_cat)
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
     genome = Genome(expression.genes, int(window_size))
@@ -130,9 +134,19 @@ def infer_cnv(
     adata.obsm[f"{key_added}_arms"] = pd.DataFrame(
         profiles.arm_changes, adata.obs_names, genome.arms.arm.tolist()
     )
-    adata.obs[f"{key_added}_score"] = scores
-    adata.obs[f"{key_added}_call"] = pd.Categorical.from_codes(calls, pd.Index(CNV_CALLS, dtype=object))
-    adata.obs[f"{key_added}_reference"] = is_reference & np.isfinite(scores)
+    columns = {
+        "score": scores,
+        "call": pd.Categorical.from_codes(calls, pd.Index(CNV_CALLS, dtype=object)),
+        "reference": is_reference & np.isfinite(scores),
+    }
+    write_columns(adata, key_added, {f"{key_added}_{name}": values for name, values in columns.items()})
+    for record in adata.uns.values():
+        if (
+            isinstance(record, dict)
+            and "clones" in record
+            and record.get("params", {}).get("cnv_key") == key_added
+        ):
+            record["is_outdated"] = True
     adata.uns[key_added] = {
         "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
         "input": expression.provenance() | counts,

@@ -14,7 +14,7 @@ from oncoverse.core.statistics import benjamini_hochberg
 
 from .._calls import MALIGNANT, UNCERTAIN
 from .._outcomes import check_new_key, few_groups, given, read_outcomes
-from .._trend import rank_trend
+from .._trend import comparable, rank_trend
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -74,7 +74,8 @@ def progression(
     `stages`
         For each `measure` and `stage`: `n_patients` and their `median`.
     `trend`
-        For each `measure`: Spearman's `rho` with the stage, its two-sided `pvalue`, and `exact`.
+        For each `measure`: Spearman's `rho` with the stage, its two-sided `pvalue`, and `exact`; the
+        `n_patients` tested, and `n_left_out`, the values that a partly paired design could not use.
     `pairs`
         The same for each `earlier` and `later` stage, with the `difference` of their medians and a `qvalue`.
     `params`, `input`
@@ -158,26 +159,28 @@ def _sample_table(cells: pd.DataFrame, stages: list[str], min_cells: int) -> pd.
     return table.sort_values("stage", kind="stable", ignore_index=True)
 
 
+def _trend(rows: pd.DataFrame, measure: str, rng: np.random.Generator) -> tuple[dict[str, float], pd.Series]:
+    """Test the rows that can be compared, and give their median in each stage."""
+    used = rows[comparable(rows.stage.cat.codes.to_numpy(), pd.factorize(rows.patient)[0])]
+    trend = rank_trend(used.stage.cat.codes, used[measure], rng, pd.factorize(used.patient)[0])
+    counts = {"n_patients": used.patient.nunique(), "n_left_out": len(rows) - len(used)}
+    return trend._asdict() | counts, used.groupby("stage", observed=False)[measure].median()
+
+
 def _test(samples: pd.DataFrame, stages: list[str], rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     units = samples.groupby(["stage", "patient"], observed=True)[list(MEASURES)].mean().reset_index()
     summaries, trends, pairs = [], [], []
     for measure in MEASURES:
         known = units.dropna(subset=measure)
 
-        def trend(rows: pd.DataFrame, measure: str = measure) -> dict[str, float]:
-            patients = pd.factorize(rows.patient)[0]
-            return rank_trend(rows.stage.cat.codes, rows[measure], rng, patients)._asdict()
-
         by_stage = known.groupby("stage", observed=False)[measure]
         sizes, medians = by_stage.size(), by_stage.median()
         summaries += [(measure, stage, sizes[stage], medians[stage]) for stage in stages]
-        trends.append({"measure": measure} | trend(known))
-        pairs += [
-            {"measure": measure, "earlier": earlier, "later": later}
-            | {"difference": medians[later] - medians[earlier]}
-            | trend(known[known.stage.isin([earlier, later])])
-            for earlier, later in combinations(stages, 2)
-        ]
+        trends.append({"measure": measure} | _trend(known, measure, rng)[0])
+        for earlier, later in combinations(stages, 2):
+            trend, used = _trend(known[known.stage.isin([earlier, later])], measure, rng)
+            about = {"measure": measure, "earlier": earlier, "later": later}
+            pairs.append(about | {"difference": used[later] - used[earlier]} | trend)
     table = pd.DataFrame(pairs)
     table["qvalue"] = benjamini_hochberg(table.pvalue.to_numpy().reshape(len(MEASURES), -1)).ravel()
     return {

@@ -8,7 +8,7 @@ import pandas as pd
 from oncoverse.core.downloads import Download
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key
+from oncoverse.core.slots import check_key, write_columns
 
 from .._spearman import correlate_rows, unit_ranks
 
@@ -89,8 +89,8 @@ def stemness(
     with_depth = float(unit_ranks(scores[is_scored]) @ unit_ranks(n_detected[is_scored]))
 
     above_lowest = scores - np.nanmin(scores)
-    adata.obs[key_added] = scores
-    adata.obs[f"{key_added}_scaled"] = above_lowest / (np.nanmax(above_lowest) or np.nan)
+    scaled = above_lowest / (np.nanmax(above_lowest) or np.nan)
+    write_columns(adata, key_added, {key_added: scores, f"{key_added}_scaled": scaled})
     adata.uns[key_added] = {
         "params": {"weights": WEIGHTS.name},
         "input": expression.provenance() | {"n_weighted_genes_measured": len(table)},

@@ -9,11 +9,10 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
-from oncoverse.core.slots import check_key, obs_groups
+from oncoverse.core.slots import check_key, members, obs_groups, write_columns
 
 from .._cnv.clones import arm_events, find_clones
-from .._cnv.profiles import members
-from .._labels import read_labels
+from .._labels import check_named, read_labels
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -60,7 +59,8 @@ def subclones(
         cells that are not malignant or have no copy number.
     `uns["subclone"]`
         `params`; `clones`, a table of each clone's size and the arms that it has gained and lost; `arms`,
-        a long table of each clone's mean `change` and its `event` on every arm.
+        a long table of each clone's mean `change` and its `event` on every arm. A later `infer_cnv` adds
+        `is_outdated`.
     """
     adata = rna_of(adata)
     check_key(key_added)
@@ -73,6 +73,7 @@ def subclones(
         raise InputError(f"key_added={key_added!r} would overwrite its own input. Choose another name.")
     samples = obs_groups(adata, sample_key, "sample_key")
     changes = np.asarray(adata.obsm[f"{cnv_key}_arms"])
+    check_named([adata], label_key, malignant_labels)
     is_used = (read_labels(adata, label_key, malignant_labels) == 1) & np.isfinite(changes[:, 0])
     if not is_used.any():
         raise InputError(
@@ -101,7 +102,11 @@ def subclones(
     for column, event in (("gains", "gain"), ("losses", "loss")):
         clones[column] = [" ".join(arms[row == event]) for row in events]
     params = {"label_key": label_key, "cnv_key": cnv_key}
-    adata.obs[key_added] = pd.Categorical.from_codes(codes, pd.Index(clones.clone.tolist(), dtype=object))
+    write_columns(
+        adata,
+        key_added,
+        {key_added: pd.Categorical.from_codes(codes, pd.Index(clones.clone.tolist(), dtype=object))},
+    )
     adata.uns[key_added] = {
         "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
         "clones": clones,
