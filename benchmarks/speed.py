@@ -18,7 +18,12 @@ from oncoverse import core
 
 SOURCES = ("moncada2020_pdac", "qian2020_ovarian", "gambardella2022_breast_lines", "zheng2017_pbmc")
 # Our call, its peer, and how many times faster it must be.
-PAIRS = (("classify", "aeacus", 5), ("aucell", "decoupler", 20), ("ucell", "pyucell", 10))
+PAIRS = (
+    ("classify", "aeacus", 5),
+    ("classify by sample", "aeacus", 2),
+    ("aucell", "decoupler", 20),
+    ("ucell", "pyucell", 10),
+)
 TARGET_SIZES = (20_000, 200_000)
 
 

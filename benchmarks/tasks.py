@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
@@ -12,16 +13,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+CELLS_PER_SAMPLE = 5000
 GeneSets = dict[str, list[str]]
 Task = Callable[[ad.AnnData], object]
 
 
 def prepare(name: str, gene_sets: GeneSets, logged: bool) -> Task:
     """Import the tool, and give the call that a user would make."""
-    if name == "classify":
+    if name.startswith("classify"):
         from oncoverse import malignant
 
-        return malignant.tl.classify
+        return partial(malignant.tl.classify, sample_key=None if name == "classify" else "sample")
     if name == "aeacus":
         from aeacus import Profiler
 
@@ -53,6 +55,7 @@ def main(name: str, folder: Path, repeats: int) -> None:
     arrays = tuple(np.load(folder / f"{part}.npy") for part in ("data", "indices", "indptr"))
     matrix = sparse.csr_matrix(arrays, shape=(len(arrays[2]) - 1, len(about["genes"])))
     adata = ad.AnnData(matrix, var=pd.DataFrame(index=about["genes"]))
+    adata.obs["sample"] = pd.Categorical(np.arange(adata.n_obs) // CELLS_PER_SAMPLE)
     with_input = megabytes("VmRSS")
     start = time.perf_counter()
     task = prepare(name, about["gene_sets"], about["logged"])

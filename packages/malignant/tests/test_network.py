@@ -2,13 +2,15 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 from oncoverse import malignant
 from oncoverse.core.errors import ModelFileError
+from oncoverse.core.expression import Block
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.malignant._models.architecture import forward
 from oncoverse.malignant._models.network import Network, default_network
+from oncoverse.malignant._models.rowwise import product
 
 SHIPPED = files("oncoverse.malignant") / "data/default.npz"
 
@@ -99,3 +101,15 @@ def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, nam
     )
     with pytest.raises(ModelFileError, match="not a whole"):
         malignant.tl.classify(tumour, model=tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("width", [1, 31, 32, 33, 80, 81])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_products_of_any_width_equal_scipys(width, dtype):
+    rng = np.random.default_rng(width)
+    rows = sparse.csr_array(rng.normal(size=(9, 50)) * (rng.random((9, 50)) < np.linspace(0, 1, 9)[:, None]))
+    weights = rng.integers(-128, 128, (50, width)).astype(dtype)
+    block = Block(
+        0, rows.data.astype(np.float32), rows.indices.astype(np.int32), rows.indptr.astype(np.int64)
+    )
+    np.testing.assert_allclose(product(block, weights), rows @ weights, atol=2e-3)

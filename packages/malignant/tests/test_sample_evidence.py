@@ -112,8 +112,8 @@ def test_a_lone_cancer_cell_with_clear_evidence_keeps_its_call(whole_tumour):
 
 
 def test_neighbours_make_a_malignant_call_uncertain_at_worst():
-    axes, log_odds = np.random.default_rng(0).normal(size=(2, 200)).astype(np.float32), np.full(200, -6.0)
-    central = np.argsort(np.hypot(*axes))[[0, 40]]
+    axes, log_odds = np.random.default_rng(0).normal(size=(4, 200)).astype(np.float32), np.full(200, -6.0)
+    central = np.argsort(np.linalg.norm(axes, axis=0))[[0, 40]]
     log_odds[central] = 0.5, 0.3
     called = call_codes(probabilities(sample.with_neighbours(log_odds, axes)), np.ones(200, dtype=bool))
     assert called[central].tolist() == [UNCERTAIN, NORMAL]

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from ..compute import ordered_map, thread_count
 from ..errors import InputError, OncoverseWarning
 from ..genes import GeneIndex, known_share
-from ._kernels import add_repeats, scale_rows, take_columns, undo_logs
+from ._kernels import add_repeats, is_canonical, scale_rows, take_columns, undo_logs
 from ._rows import Block, Reader
 from ._scale import row_log_bases
 from ._source import choose_source
@@ -163,16 +163,22 @@ class Expression:
             target_of_column, n_targets = target_of_gene[target_of_column], len(genes)
 
         workspace = Workspace()
+        keeps_columns = np.array_equal(target_of_column, np.arange(len(target_of_column)))
+        merges = np.bincount(target_of_column[target_of_column >= 0]).max(initial=0) > 1
 
         def run(read: Reader) -> tuple[slice, Result]:
             stored = read()
             log_base = row_log_bases(stored, self._source.verdict, self._source.name)
             data, indices = workspace.arrays(len(stored.data) + 1)
-            indptr = np.zeros_like(stored.indptr)
-            take_columns(*stored.arrays, target_of_column, data, indices, indptr)
+            indptr = stored.indptr.copy()
+            if keeps_columns:
+                data[: len(stored.data)], indices[: len(stored.data)] = stored.data, stored.indices
+            else:
+                take_columns(*stored.arrays, target_of_column, data, indices, indptr)
             undo_logs(data, indptr, log_base)
             # A sparse matrix may repeat an entry even where `var` repeats no gene.
-            add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
+            if merges or not is_canonical(*stored.arrays):
+                add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
             if total is not None:
                 scale_rows(data, indptr, float(total))
             return stored.rows, function(

@@ -111,6 +111,21 @@ def take_columns(
 
 
 @kernel
+def is_canonical(data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray[np.int64]) -> bool:
+    """Tell whether no zero is stored and each row's columns rise, so that none repeats."""
+    for row in range(len(indptr) - 1):
+        values, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        later, n_faults = columns[1:], np.uint32(0)
+        for k in range(len(values)):
+            n_faults = np.uint32(n_faults + np.uint32(values[k] == 0))
+        for k in range(len(later)):
+            n_faults = np.uint32(n_faults + np.uint32(later[k] <= columns[k]))
+        if n_faults:
+            return False
+    return True
+
+
+@kernel
 def add_repeats(
     data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray, seen_at: NDArray
 ) -> None:

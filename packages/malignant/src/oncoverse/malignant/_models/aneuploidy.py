@@ -105,6 +105,8 @@ class ArmReader:
         self._depths = np.column_stack([DEPTHS, self._weights.sum(axis=1)]).astype(np.float32)
         # The regression at each depth, worked out when a cell first needs it.
         self._regressions = np.empty((len(DEPTHS), len(atlas.step) + 3, self._n_buckets), dtype=np.float32)
+        self._loadings = np.ascontiguousarray(self._factors.T)
+        self._terms = as_block(np.empty((len(atlas.step) + 2, self.n_genes), dtype=np.float32))
         self._ready: set[int] = set()
         self._lock, self._workspace = threading.Lock(), Workspace()
 
@@ -114,7 +116,9 @@ class ArmReader:
         # The second term undoes the dip that bending gives to the mean of a noisy count.
         at_zero = -1 / (1 - MOST_BEND * nearness) + MOST_BEND * nearness / (expected + 1)
         at_zero -= self._offset * nearness
-        rows = as_block(np.vstack([self._factors.T, at_zero, np.ones_like(at_zero)]) * weight)
+        rows, terms = self._terms, self._terms.data.reshape(-1, self.n_genes)
+        np.multiply(self._loadings, weight, out=terms[:-2])
+        terms[-2:] = at_zero * weight, weight
         by_factor = product(rows, self._factors).astype(np.float64)
         by_bucket = bucket_sums(rows, self._bucket, self._n_buckets).astype(np.float64)
         loadings, (empty, total) = by_bucket[:-2], by_bucket[-2:]

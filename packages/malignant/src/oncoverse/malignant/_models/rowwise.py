@@ -6,19 +6,25 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block
 
 from .._kernels import add_products, add_to_buckets
+from ._strip_kernels import write_products
 
 
 def as_block(values: NDArray[np.floating]) -> Block:
     n_rows, width = values.shape
     columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
-    return Block(0, values.astype(np.float32).ravel(), columns, np.arange(n_rows + 1, dtype=np.int64) * width)
+    return Block(
+        0,
+        np.ascontiguousarray(values, np.float32).ravel(),
+        columns,
+        np.arange(n_rows + 1, dtype=np.int64) * width,
+    )
 
 
 def product(rows: Block | NDArray[np.floating], weights: NDArray) -> NDArray[np.float32]:
     """Multiply by C-ordered weights, int8 or float32."""
     block = rows if isinstance(rows, Block) else as_block(rows)
     out = np.zeros((block.n_rows, weights.shape[1]), dtype=np.float32)
-    add_products(*block.arrays, weights, out)
+    (write_products if weights.dtype == np.int8 else add_products)(*block.arrays, weights, out)
     return out
 
 

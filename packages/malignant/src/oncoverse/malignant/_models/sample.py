@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block
 
 from .._calls import UNCERTAIN_BAND, probabilities
-from .._kernels import find_nearest
+from .._kernels import add_roots_to_buckets, find_nearest
 from .aneuploidy import Arms
-from .rowwise import bucket_sums
 
 Floats = NDArray[np.float32]
 
@@ -51,9 +50,9 @@ class Sketcher:
         self._weights = (weights * signs[rank] / np.sqrt(total)).astype(np.float32)
 
     def __call__(self, block: Block) -> Floats:
-        values = self._weights.take(block.indices)
-        values *= np.sqrt(block.data)
-        return bucket_sums(block._replace(data=values), self._bucket, SKETCH_WIDTH)
+        sketches = np.zeros((block.n_rows, SKETCH_WIDTH), dtype=np.float32)
+        add_roots_to_buckets(*block.arrays, self._bucket, self._weights, sketches)
+        return sketches
 
 
 def _principal_axes(points: NDArray[np.floating], n_axes: int) -> NDArray[np.floating]:
@@ -72,7 +71,8 @@ def search_groups(sketches: NDArray[np.floating]) -> Iterator[tuple[NDArray[np.i
             yield cells, np.ascontiguousarray(points[cells].T, dtype=np.float32)
         else:
             order = np.argsort(_principal_axes(points[cells], 1)[:, 0], kind="stable")
-            waiting += np.array_split(cells[order], 2)
+            # Cells sorted along an axis are the slowest to search.
+            waiting += map(np.sort, np.array_split(cells[order], 2))
 
 
 def with_neighbours(log_odds: NDArray[np.floating], axes: Floats) -> NDArray[np.floating]:
