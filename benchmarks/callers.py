@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,9 +19,6 @@ FOLDS = Path(__file__).parents[1] / "build/folds"
 OURS = ("by sample", "by cell")
 PUBLISHED = ("scmalignantfinder", "sccancer2")
 TOOLS = (*OURS, "aeacus", *PUBLISHED)
-
-logging.getLogger("oncoverse").setLevel(logging.ERROR)  # A licence would be shown at every call.
-os.environ["ONCOVERSE_CACHE"] = str(studies.DATA / "downloads")
 
 
 def aeacus_scores(file: studies.LabelledSet) -> np.ndarray:

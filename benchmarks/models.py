@@ -8,8 +8,6 @@ import contextlib
 import importlib.util
 import io
 import json
-import logging
-import os
 import runpy
 import tempfile
 import time
@@ -26,7 +24,6 @@ from speed import write_input
 
 from oncoverse import malignant
 from oncoverse.core.errors import OncoverseWarning
-from oncoverse.malignant._metrics import seven_metrics
 
 Target = tuple[str, float, str, float]
 N_CELLS = 20_000
@@ -56,11 +53,6 @@ def ours(adata: ad.AnnData, model: object) -> np.ndarray:
     return adata.obs["malignancy_score"].to_numpy()
 
 
-def accuracy(adata: ad.AnnData, scores: np.ndarray) -> str:
-    metrics = seven_metrics(adata.obs["malignant"], scores, scores > 0.5)
-    return f"{metrics['auroc']:.2f} / {metrics['balanced_accuracy']:.2f}"
-
-
 def agreement(sets: dict[str, studies.LabelledSet]) -> list[Target]:
     theirs, rows = their_package(), []
     for name, one in sets.items():
@@ -73,11 +65,6 @@ def agreement(sets: dict[str, studies.LabelledSet]) -> list[Target]:
             "file": name,
             "largest gap, millionths": 1e6 * abs(ours(one.adata, "scmalignantfinder") - theirs(linear)).max(),
         }
-        if one.adata.obs["malignant"].nunique() > 1:
-            row |= {
-                model: accuracy(one.adata, ours(one.adata, model))
-                for model in ("scmalignantfinder", "sccancer2")
-            }
         rows.append(row)
     print_table(table := pd.DataFrame(rows))
     return [("scmalignantfinder: largest gap to its package, millionths", table.iloc[:, 1].max(), "<", 10)]
@@ -113,10 +100,9 @@ def recipes(sets: dict[str, studies.LabelledSet]) -> list[Target]:
     table = pd.DataFrame({"held out": ["all", *TUMOURS, "mean"]})
     for method in ("scmalignantfinder", "sccancer2"):
         datasets = {name: sets[name].adata for name in TUMOURS}
-        with warnings.catch_warnings(action="ignore", category=OncoverseWarning):
-            model = malignant.tl.train(
-                datasets, "malignant", method=method, bulk=bulk, cancer_type_key="cancer_type"
-            )
+        model = malignant.tl.train(
+            datasets, "malignant", method=method, bulk=bulk, cancer_type_key="cancer_type"
+        )
         for metric in ("auroc", "balanced_accuracy"):
             values = model.tables["validation"][metric]
             table[f"{method} {metric}"] = [*values, values[1:].mean()]
@@ -129,10 +115,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     only = parser.parse_args().only
-    logging.getLogger("oncoverse").setLevel(logging.ERROR)  # The licence would be shown at every call.
+    warnings.simplefilter("ignore", OncoverseWarning)
     sets = {one.name: one for one in studies.load_sets()}
-    # The shared copies of the downloads are laid out as the cache is.
-    os.environ["ONCOVERSE_CACHE"] = str(studies.DATA / "downloads")
     if targets := [target for name in only for target in parts[name](sets)]:
         check_targets(targets)
 

@@ -1,6 +1,8 @@
 """What the benchmarks share: the real data, tables in Markdown, and the verdict on each target."""
 
+import logging
 import operator
+import os
 import sys
 from pathlib import Path
 
@@ -8,6 +10,10 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "packages/malignant/training"))
 import studies
+
+# The shared copies of the downloads are laid out as the cache is.
+os.environ["ONCOVERSE_CACHE"] = str(studies.DATA / "downloads")
+logging.getLogger("oncoverse").setLevel(logging.ERROR)  # A licence would be shown at every call.
 
 __all__ = ["check_targets", "print_table", "studies"]
 _RELATIONS = {"<": operator.lt, ">=": operator.ge}

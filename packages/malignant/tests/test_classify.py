@@ -209,8 +209,8 @@ def test_cells_without_a_sample_are_counted(tumour):
     assert "malignancy" not in tumour.obs
 
 
-def test_an_object_with_one_kind_of_call_is_still_explained(classified):
-    normal = classified[classified.obs.malignancy == "normal"].copy()
+def test_an_object_with_one_kind_of_call_is_still_explained(by_cell):
+    normal = by_cell[by_cell.obs.malignancy == "normal"].copy()
     malignant.tl.classify(normal)
     record = normal.uns["malignancy"]
     assert record["genes_contrast"] == "the model's average cell against normal calls"
@@ -222,4 +222,4 @@ def test_every_real_file_runs_and_its_tumours_are_found(shared):
     """The shipped model has seen most of these. This guards the pipeline; benchmarks/ measures accuracy."""
     for path in sorted((shared / "malignant").glob("*.h5ad")):
         adata = ad.read_h5ad(path)
-        assert np.mean((scores(adata) >= 0.5) == adata.obs.malignant) > 0.75, path.name
+        assert np.mean((scores(adata) >= 0.5) == adata.obs.malignant) > 0.9, path.name

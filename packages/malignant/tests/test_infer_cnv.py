@@ -398,3 +398,11 @@ def test_the_heatmap_averages_many_cells_and_leaves_out_those_without_a_score():
     with pytest.raises(InputError, match="None of these cells"):
         malignant.pl.cnv_heatmap(adata[:1])
     plt.close("all")
+
+
+def test_a_quieter_tumour_pooled_with_louder_ones_is_not_called_diploid(whole_tumour):
+    adata = whole_tumour.copy()
+    malignant.tl.infer_cnv(adata)
+    is_cancer = adata.obs.cell_type == "Epithelial"
+    assert np.mean(adata.obs.cnv_call[is_cancer] == "diploid") < 0.1
+    assert np.mean(adata.obs.cnv_call[~is_cancer] == "diploid") > 0.95

@@ -15,6 +15,8 @@ MIN_THRESHOLD = 1.25
 # Normal cells of a type that the reference lacks have a median score of about 1.25.
 MIN_MODE_MEDIAN = 1.5
 MIN_CALLED = 10
+# Few normal cells score more. A valley further up can lie between two tumours, and not below both.
+MAX_DIPLOID = 1.6
 
 
 def cell_scores(arm_z: Floats, is_reference: NDArray[np.bool_]) -> Floats:

@@ -14,6 +14,8 @@ from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Expression
 from oncoverse.core.modelfile import ModelFile
 
+from .tables import read_tables
+
 MIN_GENES = 100  # The smallest panel that the default model was trained on.
 N_REPORTED_GENES = 200
 
@@ -43,7 +45,7 @@ def gene_table(genes: Sequence[str], contribution: NDArray, log_difference: NDAr
 
 
 class Model(ABC):
-    """A model for :func:`oncoverse.malignant.tl.classify`."""
+    """A model for :func:`oncoverse.malignant.tl.classify`. `tables` say how it was trained."""
 
     kind: ClassVar[str]
     name: str
@@ -53,6 +55,10 @@ class Model(ABC):
     def __init__(self, file: ModelFile) -> None:
         """Unpack a file. One that is not whole raises KeyError, IndexError or ValueError."""
         self.file = file
+        self.tables = read_tables(file)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} model: {len(self.genes):,} genes; tables {list(self.tables)}>"
 
     def locate(self, expression: Expression) -> NDArray[np.int32]:
         """Give the position of each of the model's genes in the data, or -1."""

@@ -22,7 +22,6 @@ from . import aneuploidy, sample
 from .aneuploidy import ArmReader, Arms, Atlas
 from .base import Model, Prediction
 from .scorer import Scorer, Weights
-from .tables import read_tables
 
 PANEL_GENES = 1000
 # The kind of a file that has no atlas.
@@ -52,7 +51,6 @@ class Network(Model):
         self.name = file.metadata["name"]
         self.weights = Weights(file.arrays, file.metadata["temperature"])
         self.genes = self.weights.genes
-        self.tables = read_tables(file)
         self.atlas = Atlas(file.arrays) if "atlas_genes" in file.arrays else None
         if self.atlas:
             self._spread = file.arrays["spread"].astype(np.float32).reshape(len(self.genes))

@@ -14,20 +14,18 @@ from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN, probabilities
 from .._kernels import add_by_group
 from ._kernels import keep_columns
 from .base import Model, Prediction, gene_table
-from .tables import read_tables
 
 TOTAL = 1e4
 
 
 class SimpleModel(Model):
-    """A model with no uncertain band. `tables` say how it was trained."""
+    """A model with no uncertain band."""
 
     def __init__(self, file: ModelFile) -> None:
         super().__init__(file)
         self.name = file.metadata["name"]
         self.genes = file.arrays["genes"].tolist()
         self.intercept = float(file.arrays["intercept"][0])
-        self.tables = read_tables(file)
         if not self.genes or len(set(self.genes)) < len(self.genes):
             raise ValueError("its genes are missing or repeated")
 
@@ -41,9 +39,6 @@ class SimpleModel(Model):
                 OncoverseWarning,
                 stacklevel=3,
             )
-
-    def __repr__(self) -> str:
-        return f"<{self.name} model: {len(self.genes):,} genes; tables {list(self.tables)}>"
 
 
 def gene_taker(expression: Expression, positions: NDArray[np.int32]) -> Callable[[Block], Block]:

@@ -18,7 +18,7 @@ from .._cnv.genome import Genome
 from .._cnv.kernels import BINS_A_WINDOW
 from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles
 from .._cnv.reference import find_immune, find_reference, holds_tumour
-from .._cnv.score import bimodal_threshold, cell_scores
+from .._cnv.score import MAX_DIPLOID, bimodal_threshold, cell_scores
 from .._outcomes import classified_samples
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def infer_cnv(
         detects under 100 genes, or whose sample has no sound reference.
     `obs["cnv_call"]`
         `aneuploid` or `diploid`, by the valley of a sample's bimodal scores. `uncertain` for a cell without
-        a score, and for every cell of a sample that is not bimodal.
+        a score, for one between 1.6 and a higher valley, and for every cell of a sample that is not bimodal.
     `obs["cnv_reference"]`
         Whether the cell was in the reference.
     `uns["cnv"]`
@@ -210,7 +210,7 @@ def _call_samples(
             else:
                 scores[cells] = own
             if status == _BIMODAL:
-                calls[cells] = np.where(is_high, MALIGNANT, NORMAL)
+                calls[cells] = np.select([is_high, own < MAX_DIPLOID], [MALIGNANT, NORMAL], UNCERTAIN)
         counts = (len(everyone), is_reference[everyone].sum(), np.sum(calls[everyone] == MALIGNANT))
         rows.append((name, status, threshold, *counts))
     columns = ["sample", "status", "threshold", "n_cells", "n_reference", "n_aneuploid"]
@@ -230,7 +230,11 @@ def _report(table: pd.DataFrame) -> None:
             stacklevel=3,
         )
     if flat := table["sample"][table.status == _NOT_BIMODAL].tolist():
-        logger.warning("Copy-number scores are not bimodal in %s, so no cell is called there.", flat[:10])
+        logger.warning(
+            "Copy-number scores are not bimodal in %s, so no cell is called there. Pooled tumours can hide "
+            "the valley: name them with sample_key.",
+            flat[:10],
+        )
 
 
 def _blank(profiles: Profiles, is_blank: NDArray[np.bool_]) -> None:

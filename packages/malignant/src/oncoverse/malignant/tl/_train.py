@@ -94,8 +94,12 @@ def train(
 
     `"validation"`
         Seven metrics on held-out cells: pooled in the first row, then for each sample or data set.
-    `"datasets"`, `"bulk"`, `"genes"`, `"importance"`
-        From the papers' methods: what was read, the genes chosen, and their importance in the model.
+    `"datasets"`
+        What was read.
+    `"before"`
+        From `"finetune"`: the default model's metrics on the same cells.
+    `"bulk"`, `"genes"`, `"importance"`
+        From the papers' methods: the bulk cohorts, the genes chosen, and their importance in the model.
     `"signatures"`, `"signature_tests"`, `"dropped"`, `"differential"`
         From `"scmalignantfinder"`: the signatures chosen and their tests, each cell left out and why, and
         each data set's differential genes.
