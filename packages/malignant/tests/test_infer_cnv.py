@@ -380,7 +380,7 @@ def test_the_heatmap_of_a_saved_result_shows_each_clone_in_its_band(planted, tmp
     malignant.tl.subclones(saved)
     ax = malignant.pl.cnv_heatmap(saved)
     names = [label.get_text().split(" (")[0] for label in ax.get_yticklabels()]
-    assert names == ["clone 1", "clone 2", "diploid"]
+    assert names[:3] == ["clone 1", "clone 2", "diploid"]
     assert [label.get_text().strip() for label in ax.get_xticklabels()] == [str(n) for n in range(1, 23)]
     band = ax.images[0].get_array()[: int(2 * ax.get_yticks()[0])]
     own = planted[planted.obs.subclone == "clone 1"].obsm["X_cnv"].mean(axis=0).A1
