@@ -9,6 +9,7 @@ from pathlib import Path
 from .errors import DownloadError
 
 logger = logging.getLogger("oncoverse")
+SCCANCER = "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
 
 
 def cache_folder() -> Path:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 logger = logging.getLogger("oncoverse")
+MISSING = "(missing)"  # The group of the cells that have no value.
 _SAFE_KEY = re.compile(r"(?!__|\.{1,2}$|_index$)[\w.-]+")
 
 
@@ -66,7 +67,7 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
     groups = pd.Categorical(
         column if isinstance(column := adata.obs[key], pd.Series) else column.to_series()
     ).remove_unused_categories()
-    labels = [*map(str, groups.categories), *(["(missing)"] if groups.isna().any() else [])]
+    labels = [*map(str, groups.categories), *([MISSING] if groups.isna().any() else [])]
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
     code_of_label, names = pd.factorize(pd.Index(labels))
     return pd.Categorical.from_codes(code_of_label[groups.codes], names)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.slots import obs_groups
+from oncoverse.core.slots import MISSING, obs_groups
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -20,7 +20,7 @@ UNLABELLED = -1
 _CANCER_WORDS = {"malignant", "tumor", "tumour", "cancer"}
 _MALIGNANT = _CANCER_WORDS | {"true", "1", "yes", "aneuploid"}
 _NORMAL = {"false", "0", "no", "normal", "nonmalignant", "nontumor", "nontumour", "benign", "diploid"}
-_BLANK = {"", "(missing)", "na", "n/a", "nan", "none"}
+_BLANK = {"", MISSING, "na", "n/a", "nan", "none"}
 _BLANK |= {"unknown", "uncertain", "unresolved", "unassigned", "undetermined", "not.defined"}
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oncoverse.core.slots import members
+
 from ._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN
 from ._intervals import aurocs_without, jackknife_interval
 from ._metrics import METRICS, Floats, auroc, count_metrics, ratio, score_counts
@@ -25,9 +27,9 @@ class Cells(NamedTuple):
         return Cells(*(values[rows] for values in self))
 
     def split(self, codes: NDArray[np.integer]) -> Iterator[tuple[int, "Cells"]]:
-        order = np.argsort(codes, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            yield int(codes[rows[0]]), self.take(rows)
+        for code, rows in enumerate(members(codes, int(codes.max()) + 1)):
+            if len(rows):
+                yield code, self.take(rows)
 
     @property
     def is_judged(self) -> NDArray[np.bool_]:

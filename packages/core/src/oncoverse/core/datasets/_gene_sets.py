@@ -2,11 +2,10 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from ..downloads import Download
+from ..downloads import SCCANCER, Download
 from ..errors import InputError
 from ..io import read_gmt
 
-_SCCANCER = "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
 _SCMETABOLISM = (
     "https://raw.githubusercontent.com/wu-yc/scMetabolism/d7b80f80fb5b42716e2b5cc53b09852720ade329"
 )
@@ -18,7 +17,7 @@ _3CA = "https://raw.githubusercontent.com/tiroshlab/3ca/21a784103528cdf15008761f
 GMT_FILES = {
     "hallmark": Download(
         "sccancer2/hallmark-pathways.txt",
-        f"{_SCCANCER}/inst/txt/hallmark-pathways.txt",
+        f"{SCCANCER}/inst/txt/hallmark-pathways.txt",
         "f9d5ec6af15c0043c8352240d001b9f22e115c8f347d60d5dfb0ee6fce205c20",
         "MIT (the scCancer repository); MSigDB has its own terms",
     ),

@@ -1,6 +1,6 @@
 """Signature scores on blocks of sparse rows. Nothing here knows of AnnData."""
 
-from ._means import MEAN_METHODS, TARGET_SUM, bins_of, expression_bins, log_sums, module_scores
+from ._means import MEAN_METHODS, TARGET_SUM, bins_of, log_sums, module_scores
 from ._membership import Membership
 from ._ranks import RANK_METHODS, rank_scores
 
@@ -10,7 +10,6 @@ __all__ = [
     "TARGET_SUM",
     "Membership",
     "bins_of",
-    "expression_bins",
     "log_sums",
     "module_scores",
     "rank_scores",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,11 @@ from ..expression import Expression
 from ._gene_test import GeneTest
 from ._wilcoxon import benjamini_hochberg
 
-if TYPE_CHECKING:
-    from anndata import AnnData
 
-
-def gene_names(adata: AnnData, expression: Expression) -> pd.Index:
+def gene_names(expression: Expression) -> pd.Index:
     """Name each gene as the user does: by the first of its columns."""
-    names = (adata.raw if expression.provenance()["source"] == "raw" else adata).var_names
     genes, first = np.unique(expression.genes.gene_of_column, return_index=True)
-    return names[first[genes >= 0]]
+    return expression.var_names[first[genes >= 0]]
 
 
 def gene_table(

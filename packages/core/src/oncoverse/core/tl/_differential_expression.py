@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..expression import Block, Expression, Scale, rna_of
 from ..signatures import TARGET_SUM
-from ..slots import check_key, obs_groups
+from ..slots import MISSING, check_key, obs_groups
 from ..statistics import gene_names, gene_table, wilcoxon_genes
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def differential_expression(
     adata.uns[key_added] = {
         "params": params,
         "input": expression.provenance(),
-        "genes": gene_table(test, dict(enumerate(tested)), gene_names(adata, expression)),
+        "genes": gene_table(test, dict(enumerate(tested)), gene_names(expression)),
     }
 
 
@@ -108,7 +108,7 @@ def _tested_groups(
 ) -> list[str]:
     sizes = pd.Series(np.bincount(labels.codes), index=labels.categories)
     if groups is None:
-        names = [name for name in sizes.index if name != "(missing)"]
+        names = [name for name in sizes.index if name != MISSING]
     else:
         names = list(dict.fromkeys(map(str, np.atleast_1d(np.asarray(groups, dtype=object)))))
     against = [] if reference == "rest" else [reference]

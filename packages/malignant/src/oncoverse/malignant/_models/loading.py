@@ -9,12 +9,12 @@ from oncoverse.core.modelfile import ModelFile
 
 from .base import Model
 from .linear import Linear
-from .network import EXPRESSION_ONLY_KIND, Network, default_network
+from .network import Network, default_network
 from .published import PUBLISHED
 from .trees import Trees
 
 KINDS: dict[str, type[Model]] = {model.kind: model for model in (Network, Linear, Trees)}
-KINDS[EXPRESSION_ONLY_KIND] = Network
+KINDS["malignant-network"] = Network  # A network without an atlas.
 NAMED: dict[str, Callable[[], Model]] = {"default": default_network, **PUBLISHED}
 
 

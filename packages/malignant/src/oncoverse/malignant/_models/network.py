@@ -24,8 +24,6 @@ from .base import Model, Prediction
 from .scorer import Scorer, Weights
 
 PANEL_GENES = 1000
-# The kind of a file that has no atlas.
-EXPRESSION_ONLY_KIND = "malignant-network"
 
 
 @dataclass
@@ -194,4 +192,4 @@ class Network(Model):
 @cache
 def default_network() -> Network:
     with as_file(files("oncoverse.malignant") / "data/default.npz") as path:
-        return Network(ModelFile.load(path, kind=(Network.kind, EXPRESSION_ONLY_KIND)))
+        return Network(ModelFile.load(path, kind=Network.kind))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from oncoverse.core.downloads import Download
+from oncoverse.core.downloads import SCCANCER, Download
 from oncoverse.core.errors import DownloadError
 from oncoverse.core.expression import Expression
 from oncoverse.core.modelfile import ModelFile
@@ -40,17 +40,16 @@ FINDER_GENES = Download(
     "38402224bedcb938a51e61ced51d5811bcebc868c25302eb09b2e83ed440661e",
     _FINDER_LICENCE,
 )
-_SCCANCER = "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
 _SCCANCER_LICENCE = "MIT (the scCancer repository)"
 SCCANCER_WEIGHTS = Download(
     "sccancer2/sc_xgboost.model",
-    f"{_SCCANCER}/inst/txt/sc_xgboost.model",
+    f"{SCCANCER}/inst/txt/sc_xgboost.model",
     "8a84ae8a130bfb01fab478c48add837f7b9709d1fd1a6d35cbba12986b319d7b",
     _SCCANCER_LICENCE,
 )
 SCCANCER_GENES = Download(
     "sccancer2/genes-scRNA-tcga-sorted.txt",
-    f"{_SCCANCER}/inst/txt/genes-scRNA-tcga-sorted.txt",
+    f"{SCCANCER}/inst/txt/genes-scRNA-tcga-sorted.txt",
     "9e80a6ca0327a7097da9468ee2581f95f1296f23f70f7365fa960c1455b0f2e1",
     _SCCANCER_LICENCE,
 )

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression, rna_of
-from oncoverse.core.slots import obs_groups
+from oncoverse.core.slots import MISSING, obs_groups
 
 from .._labels import UNLABELLED, check_named, read_labels
 from .._models.simple import gene_taker
@@ -84,9 +84,7 @@ def read_datasets(
             if (labels == UNLABELLED).all():
                 raise InputError(f"No cell has a label in obs[{label_key!r}]. Leave this data set out.")
             samples = None if sample_key is None else obs_groups(adata, sample_key, "sample_key")
-            if samples is not None and (
-                n_missing := np.sum((samples == "(missing)") & (labels != UNLABELLED))
-            ):
+            if samples is not None and (n_missing := np.sum((samples == MISSING) & (labels != UNLABELLED))):
                 raise InputError(
                     f"{n_missing:,} labelled cells have no sample in obs[{sample_key!r}], so validation "
                     "could not keep patients apart. Fill the column in, or drop those cells."

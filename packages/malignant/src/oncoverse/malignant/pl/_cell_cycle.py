@@ -2,12 +2,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from oncoverse.core.expression import rna_of
 
 from ..tl._cell_cycle import PHASE_COLOURS, PHASES
-from ._common import label_groups, open_axes
+from ._common import open_axes, stack_shares
 from ._grouping import groups_to_draw, require
 
 if TYPE_CHECKING:
@@ -34,15 +32,9 @@ def cell_cycle(
     adata = rna_of(adata)
     require(adata, "obs", key, "cell_cycle")
     groups = groups_to_draw(adata, groupby)
-    sizes = np.bincount(groups.codes)
-
-    ax = open_axes(ax, 6, 1.4 + 0.35 * len(sizes))
-    left = np.zeros(len(sizes))
-    for phase in (1, 2, 0):  # The cycling phases start at the axis, where their sum is easy to read.
-        share = 100 * np.bincount(groups.codes, (adata.obs[key] == PHASES[phase]).to_numpy(bool)) / sizes
-        ax.barh(range(len(sizes)), share, left=left, color=PHASE_COLOURS[phase], label=PHASES[phase])
-        left = left + share
-    label_groups(ax, groups)
-    ax.set(xlim=(0, 100), xlabel="Cells (%)")
+    ax = open_axes(ax, 6, 1.4 + 0.35 * len(groups.categories))
+    # The cycling phases start at the axis, where their sum is easy to read.
+    layers = [((adata.obs[key] == PHASES[i]).to_numpy(bool), PHASE_COLOURS[i], PHASES[i]) for i in (1, 2, 0)]
+    stack_shares(ax, groups, layers)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
     return ax

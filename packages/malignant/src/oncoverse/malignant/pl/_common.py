@@ -14,6 +14,7 @@ from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import obs_groups
 
 from .._calls import CALLS, COLOURS
+from .._outcomes import classified_samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,15 +32,13 @@ class Result:
         if adata.n_obs == 0:
             raise InputError("The object has no cells to draw. Check the subset that produced it.")
         self.record = adata.uns.get(key, {})  # Concatenating keeps obs and drops uns.
+        self._sample_key = classified_samples(adata, key)
         self.codes = pd.Index(CALLS).get_indexer(pd.Index(adata.obs[key].astype(object)))
         self.scores: NDArray[np.float64] = adata.obs[f"{key}_score"].to_numpy(float)
 
     def groups(self, groupby: str | None) -> pd.Categorical:
         """Group by `groupby`, or else by the samples that `classify` was given."""
-        sample_key = self.record.get("params", {}).get("sample_key")
-        groups = obs_groups(
-            self.adata, groupby or (sample_key if sample_key in self.adata.obs else None), "groupby"
-        )
+        groups = obs_groups(self.adata, groupby or self._sample_key, "groupby")
         if len(groups.categories) > MAX_GROUPS:
             raise InputError(
                 f"There are {len(groups.categories):,} groups and the limit is {MAX_GROUPS}. "
@@ -67,6 +66,20 @@ def label_rows(ax: Axes, labels: Iterable[str]) -> None:
 def label_groups(ax: Axes, groups: pd.Categorical) -> None:
     sizes = np.bincount(groups.codes, minlength=len(groups.categories))
     label_rows(ax, (f"{name} ({size:,})" for name, size in zip(groups.categories, sizes, strict=True)))
+
+
+def stack_shares(
+    ax: Axes, groups: pd.Categorical, layers: Iterable[tuple[NDArray[np.bool_], str, str]]
+) -> None:
+    """Draw a bar a group, from layers that each have their cells, a colour and a label."""
+    sizes = np.bincount(groups.codes)
+    left = np.zeros(len(sizes))
+    for cells, colour, label in layers:
+        percent = 100 * np.bincount(groups.codes, cells) / sizes
+        ax.barh(range(len(sizes)), percent, left=left, color=colour, label=label)
+        left = left + percent
+    label_groups(ax, groups)
+    ax.set(xlim=(0, 100), xlabel="Cells (%)")
 
 
 def add_legend(ax: Axes, labels: Iterable[str] = CALLS) -> None:

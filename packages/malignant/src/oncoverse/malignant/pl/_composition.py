@@ -2,10 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
-from ._common import Result, add_legend, label_groups, open_axes
+from ._common import Result, add_legend, open_axes, stack_shares
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,14 +22,9 @@ def composition(
     """
     result = Result(adata, key)
     groups = result.groups(groupby)
-    sizes = np.bincount(groups.codes)
-    ax = open_axes(ax, 6, 1.3 + 0.32 * len(sizes))
-    left = np.zeros(len(sizes))
-    for call in (MALIGNANT, UNCERTAIN, NORMAL):
-        percent = 100 * np.bincount(groups.codes, result.codes == call) / sizes
-        ax.barh(range(len(sizes)), percent, left=left, color=COLOURS[call])
-        left = left + percent
-    label_groups(ax, groups)
-    ax.set(xlim=(0, 100), xlabel="Cells (%)")
+    ax = open_axes(ax, 6, 1.3 + 0.32 * len(groups.categories))
+    stack_shares(
+        ax, groups, [(result.codes == call, COLOURS[call], "") for call in (MALIGNANT, UNCERTAIN, NORMAL)]
+    )
     add_legend(ax)
     return ax

@@ -44,7 +44,7 @@ def importance(model: Model | str | os.PathLike[str], *, n_genes: int = 20, ax: 
     """
     from matplotlib.patches import Patch
 
-    table = getattr(resolve_model(model), "tables", {}).get("importance")
+    table = resolve_model(model).tables.get("importance")
     if table is None:
         raise InputError(
             "This model has no table of importance; those from tl.train with method='scmalignantfinder' or "

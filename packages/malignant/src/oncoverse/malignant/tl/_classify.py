@@ -16,6 +16,7 @@ from oncoverse.core.slots import check_key, obs_groups, write_columns
 from .._calls import CALLS, COLOURS
 from .._models.base import Model
 from .._models.loading import resolve_model
+from .._outcomes import given
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -104,7 +105,7 @@ def classify(
     params = {"model": chosen.name} | prediction.params
     coverage = {"n_model_genes_measured": n_measured, "coverage": n_measured / len(chosen.genes)}
     record = {
-        "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
+        "params": params | given(sample_key=sample_key),
         "input": expression.provenance() | coverage | {"n_empty_cells": n_empty},
         "calls": _count_calls(samples, prediction.codes),
     }

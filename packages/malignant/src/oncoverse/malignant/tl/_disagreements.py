@@ -123,7 +123,7 @@ def disagreements(
         "input": expression.provenance() | left_out | {"copy_number": cnv_source},
         "groups": pd.DataFrame({"group": GROUPS, "n_cells": sizes, "compared": compared}),
         "activity": activity_table(features, codes),
-        "genes": lists.genes(gene_names(adata, expression)),
+        "genes": lists.genes(gene_names(expression)),
         "concordance": lists.concordance(),
     }
     if matched is not None:

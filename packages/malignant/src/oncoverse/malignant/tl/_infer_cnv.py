@@ -19,7 +19,7 @@ from .._cnv.kernels import BINS_A_WINDOW
 from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles
 from .._cnv.reference import find_immune, find_reference, holds_tumour
 from .._cnv.score import MAX_DIPLOID, bimodal_threshold, cell_scores
-from .._outcomes import classified_samples
+from .._outcomes import classified_samples, given
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -148,7 +148,7 @@ def infer_cnv(
         ):
             record["is_outdated"] = True
     adata.uns[key_added] = {
-        "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
+        "params": params | given(sample_key=sample_key),
         "input": expression.provenance() | counts,
         "chr_pos": genome.chr_pos,
         "windows": genome.windows,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.slots import MISSING
 from oncoverse.core.statistics import benjamini_hochberg
 
 from .._calls import MALIGNANT, UNCERTAIN
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("oncoverse")
 MEASURES = ("malignant_share", "mean_score")
 MAX_STAGES = 12
-_MISSING = "(missing)"
 
 
 def progression(
@@ -98,8 +98,8 @@ def progression(
         }
     )
     stages = _checked_order(order, cells.stage.cat.categories, stage_key)
-    named, staged = (cells["sample"] != _MISSING) & (cells.patient != _MISSING), cells.stage.isin(stages)
-    _check_nesting(cells[named & (cells.stage != _MISSING)])
+    named, staged = (cells["sample"] != MISSING) & (cells.patient != MISSING), cells.stage.isin(stages)
+    _check_nesting(cells[named & (cells.stage != MISSING)])
     table = _sample_table(cells[named & staged], stages, min_cells)
     left_out = {
         "n_cells_of_other_stages": int(np.sum(~staged)),

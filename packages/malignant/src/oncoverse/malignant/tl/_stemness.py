@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from oncoverse.core.downloads import Download
+from oncoverse.core.downloads import SCCANCER, Download
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.slots import check_key, write_columns
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 WEIGHTS = Download(
     "sccancer2/pcbc-stemsig.tsv",
-    "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd270a7f2a2e38f3f403596d6d"
-    "/inst/txt/pcbc-stemsig.tsv",
+    f"{SCCANCER}/inst/txt/pcbc-stemsig.tsv",
     "3caa050aaaff4f47e6ecb0903ad7a85dcf28153f47b9db15af812bbffb660370",
     "MIT (the scCancer repository); cite Malta et al. 2018",
 )

@@ -9,10 +9,11 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
-from oncoverse.core.slots import check_key, members, obs_groups, write_columns
+from oncoverse.core.slots import members, obs_groups, write_columns
 
 from .._cnv.clones import arm_events, find_clones
 from .._labels import check_named, read_labels
+from .._outcomes import check_new_key, given
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -63,14 +64,12 @@ def subclones(
         `is_outdated`.
     """
     adata = rna_of(adata)
-    check_key(key_added)
     if f"{cnv_key}_arms" not in adata.obsm or "arms" not in adata.uns.get(cnv_key, {}):
         raise InputError(f"There is no copy number under {cnv_key!r}. Run malignant.tl.infer_cnv first.")
     record = adata.uns[cnv_key]
     label_key = f"{cnv_key}_call" if label_key is None else label_key
     sample_key = record["params"].get("sample_key") if sample_key is None else sample_key
-    if key_added in (cnv_key, label_key, sample_key):
-        raise InputError(f"key_added={key_added!r} would overwrite its own input. Choose another name.")
+    check_new_key(key_added, cnv_key, label_key, sample_key)
     samples = obs_groups(adata, sample_key, "sample_key")
     changes = np.asarray(adata.obsm[f"{cnv_key}_arms"])
     check_named([adata], label_key, malignant_labels)
@@ -101,14 +100,13 @@ def subclones(
     by_arm = clones[["sample", "clone"]].merge(pd.DataFrame({"arm": arms}), how="cross")
     for column, event in (("gains", "gain"), ("losses", "loss")):
         clones[column] = [" ".join(arms[row == event]) for row in events]
-    params = {"label_key": label_key, "cnv_key": cnv_key}
     write_columns(
         adata,
         key_added,
         {key_added: pd.Categorical.from_codes(codes, pd.Index(clones.clone.tolist(), dtype=object))},
     )
     adata.uns[key_added] = {
-        "params": params | ({} if sample_key is None else {"sample_key": sample_key}),
+        "params": given(label_key=label_key, cnv_key=cnv_key, sample_key=sample_key),
         "clones": clones,
         "arms": by_arm.assign(change=np.ravel(means), event=events.ravel()),
     }

@@ -14,6 +14,7 @@ from .._models.base import Model
 from .._models.tables import with_tables
 from .._recipes.bulk import read_bulk
 from .._recipes.datasets import describe, read_datasets
+from .._recipes.finetune import fine_tune
 from .._recipes.sccancer2 import CancerRecipe
 from .._recipes.scmalignantfinder import FinderRecipe
 from .._recipes.validation import validate
@@ -128,8 +129,6 @@ def train(
     for data in datasets:
         data.expression.warn_if_scale_assumed()
     if name == "finetune":
-        from .._recipes.finetune import fine_tune
-
         return fine_tune(datasets, rng=generator, n_jobs=n_jobs)
 
     if cancer_type_key and bulk is None and all(data.cancer_type == data.name for data in datasets):
