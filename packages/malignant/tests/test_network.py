@@ -8,9 +8,9 @@ from oncoverse import malignant
 from oncoverse.core.errors import ModelFileError
 from oncoverse.core.expression import Block
 from oncoverse.core.modelfile import ModelFile
+from oncoverse.core.rowwise import product
 from oncoverse.malignant._models.architecture import forward
 from oncoverse.malignant._models.network import Network, default_network
-from oncoverse.malignant._models.rowwise import product
 
 SHIPPED = files("oncoverse.malignant") / "data/default.npz"
 

@@ -10,8 +10,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from oncoverse import malignant
 from oncoverse.malignant._calls import NORMAL, UNCERTAIN, call_codes, probabilities
-from oncoverse.malignant._kernels import find_nearest
 from oncoverse.malignant._models import sample
+from oncoverse.malignant._models._sample_kernels import find_nearest
 from oncoverse.malignant._models.network import Network, default_network
 
 

@@ -77,3 +77,12 @@ def members(codes: NDArray[np.integer], n_groups: int) -> list[NDArray[np.intp]]
     """List the positions that hold each code. Negative codes belong to no group."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]
+
+
+def given(**params: Any) -> dict[str, Any]:
+    """The parameters that are not None, as `uns` can store them."""
+    return {
+        name: np.array(list(map(str, value)), dtype=object) if pd.api.types.is_list_like(value) else value
+        for name, value in params.items()
+        if value is not None
+    }

@@ -111,12 +111,3 @@ def classified_samples(adata: AnnData, key: str) -> str | None:
     """The `sample_key` that `tl.classify` was given, if `obs` still has it."""
     sample_key = classified_with(adata, key).get("sample_key")
     return sample_key if sample_key in adata.obs else None
-
-
-def given(**params: Any) -> dict[str, Any]:
-    """The parameters that are not None, as `uns` can store them."""
-    return {
-        name: np.array(list(map(str, value)), dtype=object) if pd.api.types.is_list_like(value) else value
-        for name, value in params.items()
-        if value is not None
-    }

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncoverse.core.expression import Block, Workspace
+from oncoverse.core.rowwise import aligned, as_block, bucket_sums, product
 
 from ._arm_kernels import MOST_BEND, average_arms, weigh_departures
-from .rowwise import aligned, as_block, bucket_sums, product
 
 Floats = NDArray[np.float32]
 

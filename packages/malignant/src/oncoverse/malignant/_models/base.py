@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Expression
+from oncoverse.core.model_tables import read_tables
 from oncoverse.core.modelfile import ModelFile
-
-from .tables import read_tables
 
 MIN_GENES = 100  # The smallest panel that the default model was trained on.
 N_REPORTED_GENES = 200

@@ -14,10 +14,10 @@ from oncoverse.core.compute import ordered_map, thread_count
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
+from oncoverse.core.rowwise import add_by_group
 from oncoverse.core.slots import members
 
 from .._calls import CALLS, UNCERTAIN_BAND, call_codes, min_detected_genes, probabilities
-from .._kernels import add_by_group
 from . import aneuploidy, sample
 from .aneuploidy import ArmReader, Arms, Atlas
 from .base import Model, Prediction

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block
 
 from .._calls import UNCERTAIN_BAND, probabilities
-from .._kernels import add_roots_to_buckets, find_nearest
+from ._sample_kernels import add_roots_to_buckets, find_nearest
 from .aneuploidy import Arms
 
 Floats = NDArray[np.float32]

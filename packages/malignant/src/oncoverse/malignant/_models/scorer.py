@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncoverse.core.expression import Block
+from oncoverse.core.rowwise import aligned, product
 
 from .._calls import CALLS, MALIGNANT, NORMAL
 from .architecture import Layer, forward, tuning
 from .base import gene_table
-from .rowwise import aligned, product
 
 _PATH_STEPS = 16
 

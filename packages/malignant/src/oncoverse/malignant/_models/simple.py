@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.modelfile import ModelFile
+from oncoverse.core.rowwise import add_by_group
 
 from .._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN, probabilities
-from .._kernels import add_by_group
 from ._kernels import keep_columns
 from .base import Model, Prediction, gene_table
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from oncoverse.core.expression import Block
+from oncoverse.core.model_tables import with_tables
 
 from .._labels import UNLABELLED
 from .._metrics import seven_metrics
 from .._models.architecture import tuning_scales
 from .._models.network import Network, default_network
-from .._models.tables import with_tables
 from .datasets import LabelledData, check_both_classes, describe, naming
 from .validation import validate
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from oncoverse.core.errors import CoverageError
+from oncoverse.core.model_tables import with_tables
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.core.statistics import wilcoxon
 
-from .._models.tables import with_tables
 from .._models.trees import Trees
 from .._models.xgboost_format import read_json
 from .bulk import Cohort

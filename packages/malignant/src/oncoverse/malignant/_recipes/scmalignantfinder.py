@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Block, Expression
+from oncoverse.core.model_tables import with_tables
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.core.statistics import wilcoxon_genes
 
 from .._labels import UNLABELLED
 from .._models.linear import Linear
 from .._models.seurat import mitochondrial_genes
-from .._models.tables import with_tables
 from . import signatures
 from .bulk import Cohort
 from .datasets import LabelledData, check_both_classes, training_rows

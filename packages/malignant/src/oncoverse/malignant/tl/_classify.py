@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key, obs_groups, write_columns
+from oncoverse.core.slots import check_key, given, obs_groups, write_columns
 
 from .._calls import CALLS, COLOURS
 from .._models.base import Model
 from .._models.loading import resolve_model
-from .._outcomes import given
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
+from oncoverse.core.slots import given
 
 from .._labels import UNLABELLED
 from .._outcomes import (
@@ -16,7 +17,6 @@ from .._outcomes import (
     classified_samples,
     classified_with,
     few_groups,
-    given,
     read_outcomes,
     read_truth,
 )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key, members, obs_groups, write_columns
+from oncoverse.core.slots import check_key, given, members, obs_groups, write_columns
 
 from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
 from .._cnv.genome import Genome
@@ -19,7 +19,7 @@ from .._cnv.kernels import BINS_A_WINDOW
 from .._cnv.profiles import MIN_DETECTED, MIN_REFERENCE, Profiler, Profiles
 from .._cnv.reference import find_immune, find_reference, holds_tumour
 from .._cnv.score import MAX_DIPLOID, bimodal_threshold, cell_scores
-from .._outcomes import classified_samples, given
+from .._outcomes import classified_samples
 
 if TYPE_CHECKING:
     from anndata import AnnData

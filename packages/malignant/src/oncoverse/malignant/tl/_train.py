@@ -9,9 +9,9 @@ import numpy as np
 from oncoverse import core
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Scale
+from oncoverse.core.model_tables import with_tables
 
 from .._models.base import Model
-from .._models.tables import with_tables
 from .._recipes.bulk import read_bulk
 from .._recipes.datasets import describe, read_datasets
 from .._recipes.finetune import fine_tune

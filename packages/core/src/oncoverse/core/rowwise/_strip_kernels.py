@@ -1,4 +1,4 @@
-"""Sparse rows times 8-bit weights, which is most of the default model's work.
+"""Sparse rows times 8-bit weights, which is most of the work of the shipped models.
 
 numba keeps an array of sums in memory, and loading and storing it bounds the loop. Here a strip of sums stays
 in vector registers for a whole row. LLVM lowers the vectors to whatever the processor has.
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from oncoverse.core.compute import kernel
+from ..compute import kernel
 
 LANES = 8
 
@@ -62,17 +62,17 @@ def write_products(
     weights: NDArray[np.int8],
     out: NDArray[np.float32],
 ) -> None:
-    """The strips are the widths of the network's projection and of the atlas's factors."""
+    """A strip of 80 fills the registers of AVX2. Widths that are sums of 80 and 32 are the quickest."""
     width, flat = weights.shape[1], weights.reshape(-1)
     for row in range(len(indptr) - 1):
         values, at = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
         sums, done = out[row], 0
-        if width >= 80:
-            _write_80(values, at, flat, width, sums)
-            done = 80
-        elif width >= 32:
-            _write_32(values, at, flat, width, sums)
-            done = 32
+        while width - done >= 80:
+            _write_80(values, at, flat[done:], width, sums[done:])
+            done += 80
+        while width - done >= 32:
+            _write_32(values, at, flat[done:], width, sums[done:])
+            done += 32
         for unit in range(done, width):
             total = np.float32(0)
             for k in range(len(values)):

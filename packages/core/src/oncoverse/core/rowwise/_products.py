@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from oncoverse.core.expression import Block
-
-from .._kernels import add_products, add_to_buckets
+from ..expression import Block
+from ._kernels import add_products, add_to_buckets
 from ._strip_kernels import write_products
 
 

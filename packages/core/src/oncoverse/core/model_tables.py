@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oncoverse.core.modelfile import ModelFile
+from .modelfile import ModelFile
 
 _PREFIX = "table"
 

@@ -1,0 +1,6 @@
+"""Products and sums over sparse rows. A row gets the same bits whatever rows surround it."""
+
+from ._kernels import add_by_group
+from ._products import aligned, as_block, bucket_sums, product
+
+__all__ = ["add_by_group", "aligned", "as_block", "bucket_sums", "product"]

@@ -1,0 +1,1 @@
+"""The kinds of reference, which know nothing of AnnData."""

@@ -1,0 +1,1 @@
+"""Fit references to labelled cells or to profiles."""
