@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("oncoverse")
 MISSING = "(missing)"  # The group of the cells that have no value.
+MAX_GROUPS = 2000
 _SAFE_KEY = re.compile(r"(?!__|\.{1,2}$|_index$)[\w.-]+")
 
 
@@ -27,6 +28,12 @@ def check_key(key: str) -> None:
         raise InputError(
             f"key_added={key!r} could not be saved to a file. Use letters, digits, '_', '-' and '.' only."
         )
+
+
+def check_new_key(key_added: str, *inputs: str | None) -> None:
+    check_key(key_added)
+    if key_added in inputs:
+        raise InputError(f"key_added={key_added!r} would overwrite an input of that name. Choose another.")
 
 
 def write_columns(adata: AnnData, key: str, columns: Mapping[str, Any]) -> None:
@@ -71,6 +78,16 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
     code_of_label, names = pd.factorize(pd.Index(labels))
     return pd.Categorical.from_codes(code_of_label[groups.codes], names)
+
+
+def few_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical:
+    groups = obs_groups(adata, key, argument)
+    if len(groups.categories) > MAX_GROUPS:
+        raise InputError(
+            f"{argument}={key!r} has {len(groups.categories):,} values and the limit is {MAX_GROUPS:,}. "
+            "Name a column of categories, such as samples or studies."
+        )
+    return groups
 
 
 def members(codes: NDArray[np.integer], n_groups: int) -> list[NDArray[np.intp]]:

@@ -11,15 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.slots import check_key, obs_groups
+from oncoverse.core.slots import obs_groups
 
 from ._calls import MALIGNANT, NORMAL, UNCERTAIN
 from ._labels import UNLABELLED, check_named, read_labels
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-MAX_GROUPS = 2000
 
 
 @dataclass(frozen=True)
@@ -83,22 +81,6 @@ def read_truth(adata: AnnData, label_key: str, malignant_labels: Any, key: str) 
         raise InputError(f"No cell has a label in obs[{label_key!r}].")
     check_named([adata], label_key, malignant_labels)
     return labels
-
-
-def check_new_key(key_added: str, *inputs: str | None) -> None:
-    check_key(key_added)
-    if key_added in inputs:
-        raise InputError(f"key_added={key_added!r} would overwrite an input of that name. Choose another.")
-
-
-def few_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical:
-    groups = obs_groups(adata, key, argument)
-    if len(groups.categories) > MAX_GROUPS:
-        raise InputError(
-            f"{argument}={key!r} has {len(groups.categories):,} values and the limit is {MAX_GROUPS:,}. "
-            "Name a column of categories, such as samples or studies."
-        )
-    return groups
 
 
 def classified_with(adata: AnnData, key: str) -> dict[str, Any]:

@@ -3,10 +3,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from oncoverse.core.expression import rna_of
+from oncoverse.core.plotting import groups_to_draw, open_axes, require, stack_shares
 
 from ..tl._cell_cycle import PHASE_COLOURS, PHASES
-from ._common import open_axes, stack_shares
-from ._grouping import groups_to_draw, require
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -30,7 +29,7 @@ def cell_cycle(
         The Axes to draw on. By default, those of a new figure.
     """
     adata = rna_of(adata)
-    require(adata, "obs", key, "cell_cycle")
+    require(adata, "obs", key, "malignant.tl.cell_cycle")
     groups = groups_to_draw(adata, groupby)
     ax = open_axes(ax, 6, 1.4 + 0.35 * len(groups.categories))
     # The cycling phases start at the axis, where their sum is easy to read.

@@ -3,10 +3,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from oncoverse.core.expression import rna_of
+from oncoverse.core.plotting import groups_to_draw, label_columns, label_rows, open_axes, require, with_sizes
 
 from ..tl._cell_states import COLLECTIONS
-from ._common import label_rows, open_axes
-from ._grouping import groups_to_draw, require
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,8 +31,8 @@ def cell_states(
     """
     adata = rna_of(adata)
     key = key or next((name for name in COLLECTIONS if name in adata.obsm), COLLECTIONS[0])
-    require(adata, "obsm", key, "cell_states")
-    require(adata, "obs", f"{key}_top", "cell_states")
+    require(adata, "obsm", key, "malignant.tl.cell_states")
+    require(adata, "obs", f"{key}_top", "malignant.tl.cell_states")
     groups, scores = groups_to_draw(adata, groupby), adata.obsm[key]
     height = 0.22 * scores.shape[1]
     if groupby is None:
@@ -49,10 +48,7 @@ def cell_states(
     ax = open_axes(ax, 4.5 + 0.35 * means.shape[1], 2 + height)
     drawn = ax.imshow(means, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     ax.set_yticks(range(len(means)), means.index, parse_math=False)
-    labels = [f"{name} ({size:,})" for name, size in groups.value_counts().items()]
-    ax.set_xticks(
-        range(len(labels)), labels, parse_math=False, rotation=45, ha="right", rotation_mode="anchor"
-    )
+    label_columns(ax, with_sizes(groups.categories, groups.value_counts()))
     ax.spines[:].set_visible(False)
     ax.figure.colorbar(drawn, ax=ax, label="Mean z-score", shrink=min(3 / height, 1))
     return ax

@@ -8,10 +8,8 @@ from scipy import sparse
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.plotting import groups_to_draw, open_axes, require, with_sizes
 from oncoverse.core.slots import members
-
-from ._common import open_axes
-from ._grouping import groups_to_draw, require
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -49,8 +47,8 @@ def cnv_heatmap(
         The Axes to draw on. By default, those of a new figure.
     """
     adata = rna_of(adata)
-    require(adata, "obsm", f"X_{key}", "infer_cnv")
-    require(adata, "uns", key, "infer_cnv")
+    require(adata, "obsm", f"X_{key}", "malignant.tl.infer_cnv")
+    require(adata, "uns", key, "malignant.tl.infer_cnv")
     if limit is not None and not limit > 0:
         raise InputError(f"limit must be above 0; got {limit}.")
     groups = _default_groups(adata, key) if groupby is None else groups_to_draw(adata, groupby)
@@ -84,7 +82,7 @@ def cnv_heatmap(
         "\n" * int(low) + name.removeprefix("chr") for name, low in zip(starts.index, is_narrow, strict=True)
     ]
     ax.set_xticks((columns[1:] + columns[:-1]) / 2, names, fontsize=8)
-    labels = [f"{name} ({size:,})" for name, size in zip(groups.categories, sizes, strict=True)]
+    labels = with_sizes(groups.categories, sizes)
     ax.set_yticks((rows[1:] + rows[:-1]) / 2, labels, parse_math=False, fontsize=9)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(True)

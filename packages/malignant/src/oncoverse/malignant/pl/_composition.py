@@ -2,8 +2,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from oncoverse.core.plotting import open_axes, stack_shares
+
 from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
-from ._common import Result, add_legend, open_axes, stack_shares
+from ._common import Result, add_legend
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import open_axes, stored
 
 from .._calls import CALLS
 from .._metrics import ratio
-from ._common import open_axes
-from ._stored import stored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,7 +31,7 @@ def confusion(
     -------
     The Axes.
     """
-    table = stored(adata, key, "confusion", "evaluate")["confusion"]
+    table = stored(adata, key, "confusion", "malignant.tl.evaluate")["confusion"]
     rows = table[table.by == "all"] if group is None else table[table.group == str(group)]
     if rows.empty:
         raise InputError(f"{group!r} was not measured. Use one of {list(table.group.unique()[:30])}.")

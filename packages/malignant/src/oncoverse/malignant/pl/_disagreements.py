@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import label_rows, open_axes, stored
 
 from .._four_way import GROUP_COLOURS, GROUPS, MAX_QVALUE, TRUE_NORMAL
-from ._common import label_rows, open_axes
-from ._stored import stored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -47,7 +46,7 @@ def disagreements(
         raise InputError(
             f"show must be 'activity' or 'pathways', and n_rows 1 or more; got {show!r}, {n_rows}."
         )
-    record = stored(adata, key, show, "disagreements")
+    record = stored(adata, key, show, "malignant.tl.disagreements")
     values = (_activity if show == "activity" else _pathways)(record[show], n_rows)
     ax = open_axes(ax, 7.5, 1.7 + 0.28 * len(values))
     ax.hlines(range(len(values)), 0, 1, transform=ax.get_yaxis_transform(), color="#EEEEEE", zorder=0)

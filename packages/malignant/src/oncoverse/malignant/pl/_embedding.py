@@ -2,12 +2,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import find_embedding, open_axes, scatter_cells
 
 from .._calls import COLOURS, MALIGNANT, NORMAL
-from ._common import Result, add_legend, open_axes
+from ._common import Result, add_legend
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -39,20 +38,12 @@ def embedding(
     from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 
     result = Result(adata, key)
-    obsm = result.adata.obsm
-    found = [name for name in (basis, f"X_{basis}") if name in obsm and np.ndim(obsm[name]) == 2]
-    if not found or obsm[found[0]].shape[1] < 2:
-        raise InputError(
-            f"obsm has no embedding {basis!r}; it has {list(obsm)}. Run scanpy.tl.umap, or pass basis=."
-        )
+    places = find_embedding(result.adata, basis)
     if color not in ("call", "score"):
         raise InputError(f"color={color!r} is not known. Use 'call' or 'score'.")
-    # A fixed shuffle keeps the last sample from covering the others.
-    order = np.random.default_rng(0).permutation(len(result.codes))
-    x, y = np.asarray(obsm[found[0]])[order, :2].T
 
     ax = open_axes(ax, 5, 4.6)
-    points = ax.scatter(x, y, s=size or np.clip(12_000 / len(x), 0.5, 20), linewidths=0, rasterized=True)
+    points, order = scatter_cells(ax, places, basis, size)
     if color == "call":
         points.set_facecolor(to_rgba_array([*COLOURS, "black"])[result.codes[order]])  # type: ignore[arg-type]
         add_legend(ax)
@@ -60,6 +51,4 @@ def embedding(
         ramp = LinearSegmentedColormap.from_list("malignancy", [COLOURS[NORMAL], "0.85", COLOURS[MALIGNANT]])
         points.set(array=result.scores[order], cmap=ramp.with_extremes(bad="black"), clim=(0, 1))
         ax.figure.colorbar(points, ax=ax, label="Probability of malignancy", shrink=0.7)
-    name = basis.removeprefix("X_").upper()
-    ax.set(xticks=[], yticks=[], xlabel=f"{name} 1", ylabel=f"{name} 2")
     return ax

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import label_rows, open_axes
 
 from .._calls import COLOURS, MALIGNANT, NORMAL
-from ._common import Result, add_legend, label_rows, open_axes
+from ._common import Result, add_legend
 
 if TYPE_CHECKING:
     from anndata import AnnData

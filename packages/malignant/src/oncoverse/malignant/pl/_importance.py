@@ -4,10 +4,10 @@ import os
 from typing import TYPE_CHECKING
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import label_rows, open_axes
 
 from .._models.base import Model
 from .._models.loading import resolve_model
-from ._common import label_rows, open_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.plotting import open_axes, stored
 
 from .._calls import COLOURS, MALIGNANT
-from ._common import open_axes
-from ._stored import stored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -43,7 +42,7 @@ def progression(
     """
     if measure not in _AXES:
         raise InputError(f"measure={measure!r} is not known. Use one of {list(_AXES)}.")
-    record = stored(adata, key, "trend", "progression")
+    record = stored(adata, key, "trend", "malignant.tl.progression")
     stages, trend = (table[table.measure == measure] for table in (record["stages"], record["trend"]))
     samples = record["samples"][record["samples"].tested]
     factor, name = _AXES[measure]

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oncoverse.core.errors import InputError
-
-from ._common import open_axes
-from ._stored import stored
+from oncoverse.core.plotting import open_axes, stored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -37,7 +35,7 @@ def roc(adata: AnnData, *, key: str | Sequence[str] = "evaluation", ax: Axes | N
     keys = [key] if isinstance(key, str) else list(key)
     if not 1 <= len(keys) <= len(_COLOURS):
         raise InputError(f"key must name 1 to {len(_COLOURS)} results; got {len(keys)}.")
-    records = [stored(adata, name, "roc", "evaluate") for name in keys]
+    records = [stored(adata, name, "roc", "malignant.tl.evaluate") for name in keys]
     if any(record["roc"].empty for record in records):
         raise InputError("A ROC curve needs scores, and both malignant and normal cells. Use pl.confusion.")
     ax = open_axes(ax, 7.2, 4)

@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oncoverse.core.plotting import label_groups, open_axes
+
 from .._calls import COLOURS
-from ._common import Result, add_legend, label_groups, open_axes
+from ._common import Result, add_legend
 
 if TYPE_CHECKING:
     from anndata import AnnData

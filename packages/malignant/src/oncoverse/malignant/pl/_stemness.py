@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oncoverse.core.expression import rna_of
-
-from ._common import label_groups, open_axes
-from ._grouping import groups_to_draw, require
+from oncoverse.core.plotting import groups_to_draw, label_groups, open_axes, require
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,7 +29,7 @@ def stemness(
         The Axes to draw on. By default, those of a new figure.
     """
     adata = rna_of(adata)
-    require(adata, "obs", key, "stemness")
+    require(adata, "obs", key, "malignant.tl.stemness")
     groups = groups_to_draw(adata, groupby)
     by_group = adata.obs[key].groupby(groups.codes).quantile(np.array([0.05, 0.25, 0.5, 0.75, 0.95]))
     low, first, median, third, high = by_group.to_numpy().reshape(-1, 5).T

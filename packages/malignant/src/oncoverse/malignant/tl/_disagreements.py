@@ -12,13 +12,13 @@ from oncoverse import core
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.gene_sets import GeneSets, match_sets
-from oncoverse.core.slots import given, write_columns
+from oncoverse.core.slots import check_new_key, few_groups, given, write_columns
 from oncoverse.core.statistics import gene_names, wilcoxon_genes
 
 from .._calls import MALIGNANT, UNCERTAIN
 from .._four_way import GROUP_COLOURS, GROUPS, MIN_CELLS, TRUE_NORMAL, GeneLists, activity_table
 from .._labels import UNLABELLED
-from .._outcomes import check_new_key, classified_samples, few_groups, read_outcomes, read_truth
+from .._outcomes import classified_samples, read_outcomes, read_truth
 from ._infer_cnv import infer_cnv
 
 if TYPE_CHECKING:

@@ -9,17 +9,10 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import given
+from oncoverse.core.slots import check_new_key, few_groups, given
 
 from .._labels import UNLABELLED
-from .._outcomes import (
-    check_new_key,
-    classified_samples,
-    classified_with,
-    few_groups,
-    read_outcomes,
-    read_truth,
-)
+from .._outcomes import classified_samples, classified_with, read_outcomes, read_truth
 from .._performance import Cells, confusion_table, interval_table, metric_row, roc_table
 from .._trend import rank_trend
 

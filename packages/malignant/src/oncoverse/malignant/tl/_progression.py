@@ -10,11 +10,11 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
-from oncoverse.core.slots import MISSING, given
+from oncoverse.core.slots import MISSING, check_new_key, few_groups, given
 from oncoverse.core.statistics import benjamini_hochberg
 
 from .._calls import MALIGNANT, UNCERTAIN
-from .._outcomes import check_new_key, few_groups, read_outcomes
+from .._outcomes import read_outcomes
 from .._trend import comparable, rank_trend
 
 if TYPE_CHECKING:

@@ -9,11 +9,10 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
-from oncoverse.core.slots import given, members, obs_groups, write_columns
+from oncoverse.core.slots import check_new_key, given, members, obs_groups, write_columns
 
 from .._cnv.clones import arm_events, find_clones
 from .._labels import check_named, read_labels
-from .._outcomes import check_new_key
 
 if TYPE_CHECKING:
     from anndata import AnnData
