@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,17 +72,28 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
         raise InputError(
             f"{argument}={key!r} is not a column of obs. The columns are {list(adata.obs)[:30]}."
         )
-    groups = pd.Categorical(
-        column if isinstance(column := adata.obs[key], pd.Series) else column.to_series()
-    ).remove_unused_categories()
-    labels = [*map(str, groups.categories), *([MISSING] if groups.isna().any() else [])]
+    return as_groups(adata.obs[key])
+
+
+def as_groups(column: Any) -> pd.Categorical[Any]:
+    """Read a column, lazy or not, as the groups that it holds, named by strings."""
+    groups = pd.Categorical(column if isinstance(column, pd.Series) else column.to_series())
+    # Counting is many times quicker than `remove_unused_categories`, which sorts.
+    is_used = (
+        np.roll(np.bincount(groups.codes.astype(np.intp) + 1, minlength=len(groups.categories) + 1), -1) > 0
+    )
+    labels = np.array([*map(str, groups.categories), MISSING], dtype=object)
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
-    code_of_label, names = pd.factorize(pd.Index(labels))
+    code_of_label = np.full(len(labels), -1)
+    code_of_label[is_used], names = pd.factorize(pd.Index(labels[is_used].tolist()))
     return pd.Categorical.from_codes(code_of_label[groups.codes], names)
 
 
 def few_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical:
-    groups = obs_groups(adata, key, argument)
+    return check_few(obs_groups(adata, key, argument), key, argument)
+
+
+def check_few(groups: pd.Categorical, key: str | None, argument: str) -> pd.Categorical:
     if len(groups.categories) > MAX_GROUPS:
         raise InputError(
             f"{argument}={key!r} has {len(groups.categories):,} values and the limit is {MAX_GROUPS:,}. "
@@ -94,6 +106,27 @@ def members(codes: NDArray[np.integer], n_groups: int) -> list[NDArray[np.intp]]
     """List the positions that hold each code. Negative codes belong to no group."""
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.searchsorted(codes[order], np.arange(n_groups + 1)))[1:-1]
+
+
+def by_name(data: Any, stem: str) -> dict[str, Any]:
+    """Read one data set, a list or a dict of them as a dict."""
+    if isinstance(data, Mapping):
+        named = {str(name): one for name, one in data.items()}
+    else:
+        listed = data if isinstance(data, list | tuple) else [data]
+        named = {f"{stem} {number}": one for number, one in enumerate(listed, 1)}
+    if not named:
+        raise InputError(f"The list of {stem}s is empty. Give at least one.")
+    return named
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say which data set an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"In {name!r}: {error}") from error
 
 
 def given(**params: Any) -> dict[str, Any]:

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, ScaleError
 from oncoverse.core.expression import Expression, rna_of
-from oncoverse.core.slots import obs_groups
+from oncoverse.core.slots import by_name, naming, obs_groups
 
 from .._labels import UNLABELLED, read_labels
-from .datasets import by_name, naming
 
 if TYPE_CHECKING:
     from anndata import AnnData

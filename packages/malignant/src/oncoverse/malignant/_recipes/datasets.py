@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from scipy import sparse
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression, rna_of
-from oncoverse.core.slots import MISSING, obs_groups
+from oncoverse.core.slots import MISSING, by_name, naming, obs_groups
 
 from .._labels import UNLABELLED, check_named, read_labels
 from .._models.simple import gene_taker
@@ -43,27 +42,6 @@ class LabelledData:
     def without(self, cells: NDArray[np.bool_]) -> LabelledData:
         """Hide the labels of these cells."""
         return replace(self, labels=np.where(cells, UNLABELLED, self.labels).astype(np.int8))
-
-
-def by_name(data: Any, stem: str) -> dict[str, Any]:
-    """Read one data set, a list or a dict of them as a dict."""
-    if isinstance(data, Mapping):
-        named = {str(name): one for name, one in data.items()}
-    else:
-        listed = data if isinstance(data, list | tuple) else [data]
-        named = {f"{stem} {number}": one for number, one in enumerate(listed, 1)}
-    if not named:
-        raise InputError(f"The list of {stem}s is empty. Give at least one.")
-    return named
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Say which data set an error is about."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"In {name!r}: {error}") from error
 
 
 def read_datasets(

@@ -10,12 +10,13 @@ from scipy import sparse
 
 from oncoverse.core.expression import Block
 from oncoverse.core.model_tables import with_tables
+from oncoverse.core.slots import naming
 
 from .._labels import UNLABELLED
 from .._metrics import seven_metrics
 from .._models.architecture import tuning_scales
 from .._models.network import Network, default_network
-from .datasets import LabelledData, check_both_classes, describe, naming
+from .datasets import LabelledData, check_both_classes, describe
 from .validation import validate
 
 PENALTY, BIAS_PENALTY = 0.002, 0.1
