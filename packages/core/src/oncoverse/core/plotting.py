@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
     from matplotlib.collections import PathCollection
+    from matplotlib.container import BarContainer
 
 MAX_GROUPS_DRAWN = 500
 
@@ -84,13 +85,18 @@ def stack_shares(
 ) -> None:
     """Draw a bar a group, from layers that each have their cells, a colour and a label."""
     sizes = np.bincount(groups.codes)
-    left = np.zeros(len(sizes))
-    for cells, colour, label in layers:
-        percent = 100 * np.bincount(groups.codes, cells) / sizes
-        ax.barh(range(len(sizes)), percent, left=left, color=colour, label=label)
-        left = left + percent
+    stack_bars(ax, [(100 * np.bincount(groups.codes, own) / sizes, *look) for own, *look in layers])
     label_groups(ax, groups)
+
+
+def stack_bars(ax: Axes, layers: Iterable[tuple[Any, ...]], **style: Any) -> list[BarContainer]:
+    """Stack layers that each have a percentage for every bar, a colour and a label."""
+    left, drawn = 0.0, []
+    for percent, colour, label in layers:
+        drawn.append(ax.barh(range(len(percent)), percent, left=left, color=colour, label=label, **style))
+        left = left + percent
     ax.set(xlim=(0, 100), xlabel="Cells (%)")
+    return drawn
 
 
 def find_embedding(adata: AnnData, basis: str) -> NDArray[np.floating]:
@@ -104,6 +110,10 @@ def find_embedding(adata: AnnData, basis: str) -> NDArray[np.floating]:
     return np.asarray(obsm[found[0]])[:, :2]
 
 
+def point_size(n_cells: int) -> float:
+    return float(np.clip(12_000 / n_cells, 0.5, 20))
+
+
 def scatter_cells(
     ax: Axes, places: NDArray[np.floating], basis: str, size: float | None
 ) -> tuple[PathCollection, NDArray[np.intp]]:
@@ -111,7 +121,7 @@ def scatter_cells(
     # A fixed shuffle keeps the last sample from covering the others.
     order = np.random.default_rng(0).permutation(len(places))
     x, y = places[order].T
-    points = ax.scatter(x, y, s=size or np.clip(12_000 / len(x), 0.5, 20), linewidths=0, rasterized=True)
+    points = ax.scatter(x, y, s=size or point_size(len(x)), linewidths=0, rasterized=True)
     name = basis.removeprefix("X_").upper()
     ax.set(xticks=[], yticks=[], xlabel=f"{name} 1", ylabel=f"{name} 2")
     return points, order

@@ -78,11 +78,9 @@ def obs_groups(adata: AnnData, key: str | None, argument: str) -> pd.Categorical
 def as_groups(column: Any) -> pd.Categorical[Any]:
     """Read a column, lazy or not, as the groups that it holds, named by strings."""
     groups = pd.Categorical(column if isinstance(column, pd.Series) else column.to_series())
-    # Counting is many times quicker than `remove_unused_categories`, which sorts.
-    is_used = (
-        np.roll(np.bincount(groups.codes.astype(np.intp) + 1, minlength=len(groups.categories) + 1), -1) > 0
-    )
     labels = np.array([*map(str, groups.categories), MISSING], dtype=object)
+    is_used = np.zeros(len(labels), dtype=bool)
+    is_used[groups.codes] = True  # Many times quicker than `remove_unused_categories`, which sorts.
     # Distinct values can print alike, as 1 and "1" do. The code -1 of a missing value reads the last label.
     code_of_label = np.full(len(labels), -1)
     code_of_label[is_used], names = pd.factorize(pd.Index(labels[is_used].tolist()))
