@@ -28,6 +28,7 @@ class Query:
     lineage: NDArray[np.int8] | None = None
     exclude: frozenset[str] = frozenset()
     n_jobs: int | None = None
+    min_confidence: float = 0.5
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Annotation:
     confidence: NDArray[np.float32]
     reason: NDArray[np.int8]
     lineage: NDArray[np.int8] | None = None
+    lineage_confidence: NDArray[np.float32] | None = None
     columns: dict[str, pd.Categorical[str]] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
 

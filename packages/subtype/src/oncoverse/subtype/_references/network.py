@@ -1,0 +1,140 @@
+"""The built-in reference: a small network with a softmax at each branching of the tree of subtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncoverse.core.expression import Block
+from oncoverse.core.rowwise import aligned, product
+
+from .._names import UNKNOWN_LINEAGE, Reason
+from .._vocabulary import Tree
+from ._network_kernels import activate_first_layer, choose_child
+from .base import Annotation, Query, Reference
+
+Floats = NDArray[np.float32]
+
+MIN_SHARED_GENES = 50
+# A cell must detect this many of the measured genes, and this share of them.
+MIN_DETECTED, MIN_DETECTED_SHARE = 3, 0.005
+MIN_LINEAGE_CONFIDENCE = 0.5
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NetworkReference(Reference):
+    """A cell's log expression, scaled to length 1, passes through two hidden layers.
+
+    The first also learns which genes are measured, so that a gene that a panel lacks is not taken for silent.
+    There is an output for each of `labels`, and a last one, a sibling of the lineages, for any other cell type.
+    """
+
+    parents: NDArray[np.int16]
+    typical_level: Floats  # Each gene's counts per 10,000 in an average cell.
+    projection: NDArray[np.int8]
+    projection_scale: Floats
+    offsets: Floats
+    gene_relevance: Floats
+    coverage_projection: NDArray[np.float16]
+    coverage_weights: Floats
+    hidden_weights: Floats
+    hidden_bias: Floats
+    output_weights: Floats
+    output_bias: Floats
+
+    KIND = "subtype-network"
+    IS_HARMONISED = True
+
+    def _arrays(self) -> Mapping[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)[len(fields(Reference)) :]}
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.labels, self.parents)
+
+    @cached_property
+    def _children(self) -> NDArray[np.intp]:
+        """List each subtype's children. The last row has the lineages, and the output for other cell types."""
+        parents = np.append(self.parents, -1) % (len(self.parents) + 1)
+        children = np.full((len(parents), np.bincount(parents).max() + 1), -1)
+        for node, row in enumerate(children):
+            own = np.flatnonzero(parents == node)
+            row[: len(own)] = own
+        return children
+
+    def scorer(self, measured: NDArray[np.bool_]) -> Callable[[Block], Floats]:
+        """Give the function from a block, linear and in the order of `genes`, to its logits."""
+        total = float(self.typical_level[measured].sum())
+        relevance = self.gene_relevance[measured]
+        coverage = np.einsum("g,gk->k", relevance, self.coverage_projection[measured].astype(np.float32))
+        coverage = np.append(coverage / np.linalg.norm(relevance), np.log(measured.mean()))
+        offsets = self.offsets.copy()
+        offsets[0] += np.einsum("k,kh->h", coverage, self.coverage_weights)
+        projection = aligned(self.projection)
+
+        def score(block: Block) -> Floats:
+            first = product(block.scale(total).log1p(), projection)
+            activate_first_layer(block.data, block.indptr, self.projection_scale, offsets, first)
+            second = np.maximum(product(first, self.hidden_weights) + self.hidden_bias, 0)
+            return product(second, self.output_weights) + self.output_bias
+
+        return score
+
+    def predict(self, query: Query) -> Annotation:
+        expression = query.expression
+        positions = expression.genes.locate_symbols(self.genes)
+        self.check_coverage(positions, expression, MIN_SHARED_GENES)
+        n_measured = int(np.sum(positions >= 0))
+        least_detected = max(MIN_DETECTED, MIN_DETECTED_SHARE * n_measured)
+        score, blocked = self.scorer(positions >= 0), self.tree.under(query.exclude)
+
+        def label(block: Block) -> tuple[NDArray, ...]:
+            given = None if query.lineage is None else query.lineage[block.rows]
+            logits = score(block)
+            lineage, lineage_confidence, reason = self._lineages(logits, given)
+            root = self.tree.roots[lineage % UNKNOWN_LINEAGE]
+            node, confidence = self._descend(logits, root, lineage_confidence, blocked, query.min_confidence)
+            reason[blocked[root] & (reason == Reason.NONE)] = Reason.EXCLUDED
+            reason[np.diff(block.indptr) < least_detected] = Reason.TOO_FEW_GENES
+            return node, confidence, reason, lineage, lineage_confidence
+
+        parts = [part for _, part in expression.map_blocks(label, genes=positions, n_jobs=query.n_jobs)]
+        node, confidence, reason, lineage, lineage_confidence = map(np.concatenate, zip(*parts, strict=True))
+        annotation = Annotation.from_codes(self.labels, node, confidence, reason)
+        if query.lineage is None:
+            known = reason == Reason.NONE
+            annotation.lineage = np.where(known, lineage, UNKNOWN_LINEAGE).astype(np.int8)
+            annotation.lineage_confidence = np.where(known, lineage_confidence, np.nan).astype(np.float32)
+        annotation.record = {"n_genes_measured": n_measured}
+        return annotation
+
+    def _best_child(self, logits: Floats, node: NDArray[np.intp]) -> tuple[NDArray[np.intp], Floats]:
+        best, share = np.empty(len(node), np.intp), np.empty(len(node), np.float32)
+        choose_child(logits, self._children, node, best, share)
+        return best, share
+
+    def _lineages(self, logits: Floats, given: NDArray[np.int8] | None) -> tuple[NDArray, Floats, NDArray]:
+        reason = np.full(len(logits), Reason.NONE, dtype=np.int8)
+        if given is not None:
+            reason[given == UNKNOWN_LINEAGE] = Reason.OTHER_LINEAGE
+            return given, np.ones(len(logits), np.float32), reason
+        best, share = self._best_child(logits, np.full(len(logits), len(self.labels)))
+        lineage = np.append(self.tree.lineage, UNKNOWN_LINEAGE)[best]
+        reason[share < MIN_LINEAGE_CONFIDENCE] = Reason.BETWEEN_LINEAGES
+        reason[lineage == UNKNOWN_LINEAGE] = Reason.UNLIKE_THE_REFERENCE
+        return lineage, share, reason
+
+    def _descend(
+        self, logits: Floats, node: NDArray[np.intp], confidence: Floats, blocked: NDArray, least: float
+    ) -> tuple[NDArray[np.int16], Floats]:
+        """Step to the likeliest child for as long as it is allowed and its probability is at least `least`."""
+        for _ in range(self.tree.depth.max()):
+            child, share = self._best_child(logits, node)
+            steps = (child >= 0) & ~blocked[child] & (confidence * share >= least)
+            node, confidence = np.where(steps, child, node), np.where(steps, confidence * share, confidence)
+        return node.astype(np.int16), confidence
