@@ -5,14 +5,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import sparse, stats
+from scipy import stats
 
 from oncoverse import core, malignant
 from oncoverse.core.errors import CoverageError, InputError
-from oncoverse.core.expression import Block
-from oncoverse.malignant._spearman import correlate_rows, unit_ranks
 from oncoverse.malignant.tl._cell_cycle import G2M_GENES, S_GENES
 from oncoverse.malignant.tl._stemness import WEIGHTS
 
@@ -52,18 +48,6 @@ def test_the_cycling_cells_of_a_real_tumour_have_a_cell_cycle_program_on_top(bre
     has_program = adata.obs.gavish_top.str.match("MP[123] ").to_numpy(bool)
     assert has_program[adata.obs.cycling].mean() > 0.5
     assert has_program[~adata.obs.cycling].mean() < 0.1
-
-
-@given(st.integers(0, 1000), st.integers(3, 60), st.floats(0.05, 5))
-def test_sparse_spearman_equals_scipys(seed, n_genes, rate):
-    rng = np.random.default_rng(seed)
-    counts, weights = rng.poisson(rate, (4, n_genes)), np.r_[0, 1, rng.integers(20, size=n_genes - 2)]
-    rows = sparse.csr_matrix(counts, dtype=np.float32)
-    ours = correlate_rows(
-        Block(0, rows.data, rows.indices, rows.indptr.astype(np.int64)), unit_ranks(weights)
-    )
-    oracle = [stats.spearmanr(row, weights)[0] if np.ptp(row) else np.nan for row in counts]
-    np.testing.assert_allclose(ours, oracle, atol=1e-12)
 
 
 @pytest.mark.parametrize("base", [None, np.e, 2])

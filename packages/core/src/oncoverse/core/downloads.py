@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +15,11 @@ SCCANCER = "https://raw.githubusercontent.com/czythu/scCancer/6d31f64def9a76bd27
 
 def cache_folder() -> Path:
     """Give the folder that holds downloads: `ONCOVERSE_CACHE`, or the system's cache folder for the user."""
+    if chosen := os.environ.get("ONCOVERSE_CACHE"):
+        return Path(chosen).expanduser()
     import pooch
 
-    return Path(os.environ.get("ONCOVERSE_CACHE") or pooch.os_cache("oncoverse")).expanduser()
+    return Path(pooch.os_cache("oncoverse"))
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,16 @@ class Download:
 
     def fetch(self) -> Path:
         """Give the file's path in the cache, downloading it first unless a good copy is there."""
+        return fetch_all([self])[0]
+
+    def _is_at(self, path: Path) -> bool:
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
+
+    def _download(self, path: Path) -> None:
         import pooch
 
-        path = cache_folder() / self.name
-        # pooch would ask for write access even to a full cache, which clusters often mount read-only.
-        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256:
-            return path
         mirror = os.environ.get("ONCOVERSE_MIRROR")
         url = f"{mirror.rstrip('/')}/{self.name}" if mirror else self.url
-        logger.warning("Downloading %s. Its licence: %s.", self.name, self.licence)
         try:
             pooch.retrieve(url, f"sha256:{self.sha256}", fname=path.name, path=path.parent)
         except (OSError, ValueError) as error:
@@ -47,4 +51,19 @@ class Download:
                 f"{path} {state}, and downloading it failed: {error}\nWithout a network, fetch {self.url} "
                 f"elsewhere and copy it to that path (sha256 {self.sha256}). ONCOVERSE_CACHE moves the cache."
             ) from error
-        return path
+
+
+def fetch_all(downloads: Sequence[Download]) -> list[Path]:
+    """Fetch several files, with one notice for those that share a licence."""
+    paths = [cache_folder() / download.name for download in downloads]
+    missing: dict[str, list[tuple[Download, Path]]] = {}
+    for download, path in zip(downloads, paths, strict=True):
+        # pooch would ask for write access even to a full cache, which clusters often mount read-only.
+        if not download._is_at(path):
+            missing.setdefault(download.licence, []).append((download, path))
+    for licence, files in missing.items():
+        others = f" and {len(files) - 1} more. Their" if len(files) > 1 else ". Its"
+        logger.warning("Downloading %s%s licence: %s.", files[0][0].name, others, licence)
+        for download, path in files:
+            download._download(path)
+    return paths

@@ -119,6 +119,10 @@ class GeneIndex:
         """Give the position of each current, upper-case human symbol, or -1. For the genes of a model."""
         return np.fromiter(map(self._by_key.get, symbols, itertools.repeat(-1)), np.int32, len(symbols))
 
+    def locate_spellings(self, names: Sequence[str]) -> NDArray[np.int32]:
+        """Give the position of each name as `var` spells it, in any case, or -1."""
+        return np.array([self._by_spelling.get(name.upper(), -1) for name in names], dtype=np.int32)
+
     def locate(self, genes: Sequence[str]) -> NDArray[np.int32]:
         """Give the position of each gene, named in any way that a data set might name it, or -1."""
         species = guess_species(_text(genes))
@@ -130,7 +134,7 @@ class GeneIndex:
                 symbols[position] = candidates[0]
         by_key = self.locate_symbols(_human_keys(symbols, names, species))
 
-        by_name = np.array([self._by_spelling.get(name, -1) for name in names], dtype=np.int32)
+        by_name = self.locate_spellings(names)
         # Across species one spelling can be two different genes, so the ortholog leads.
         first, second = (by_name, by_key) if species == self.species else (by_key, by_name)
         return np.where(first >= 0, first, second)

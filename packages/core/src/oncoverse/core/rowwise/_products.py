@@ -33,9 +33,9 @@ def bucket_sums(block: Block, bucket: NDArray[np.int32], n_buckets: int) -> NDAr
     return out
 
 
-def aligned(array: NDArray[np.int8]) -> NDArray[np.int8]:
+def aligned(array: NDArray) -> NDArray:
     """Copy to the start of a cache line, so that a row spans as few as it can."""
-    spare = np.empty(array.size + 64, dtype=np.int8)
-    copy = spare[-spare.ctypes.data % 64 :][: array.size].reshape(array.shape)
+    spare = np.empty(array.nbytes + 64, dtype=np.int8)
+    copy = spare[-spare.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
     copy[:] = array
     return copy

@@ -8,9 +8,8 @@ import pandas as pd
 from oncoverse.core.downloads import SCCANCER, Download
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
+from oncoverse.core.rowwise import Spearman, centred_ranks
 from oncoverse.core.slots import check_key, write_columns
-
-from .._spearman import correlate_rows, unit_ranks
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -72,10 +71,10 @@ def stemness(
             f"Only {len(table)} weighted genes are measured, and stemness needs {MIN_GENES:,}. Give the "
             "matrix before genes were filtered, with symbols or Ensembl ids in var_names."
         )
-    unit = unit_ranks(table.weight.to_numpy())
+    spearman = Spearman(table.weight.to_numpy()[None])
     scores, n_detected = np.empty((2, adata.n_obs))
     for rows, result in expression.map_blocks(
-        lambda block: (correlate_rows(block, unit), np.diff(block.indptr)),
+        lambda block: (spearman.correlate(block)[:, 0], np.diff(block.indptr)),
         genes=table.position.to_numpy(np.int32),
         n_jobs=n_jobs,
     ):
@@ -85,7 +84,8 @@ def stemness(
         raise InputError(
             "No cell expresses any of the weighted genes. Check that the matrix holds expression."
         )
-    with_depth = float(unit_ranks(scores[is_scored]) @ unit_ranks(n_detected[is_scored]))
+    ranks = np.array([centred_ranks(values[is_scored]) for values in (scores, n_detected)], dtype=float)
+    with_depth = float(ranks[0] @ ranks[1] / (np.linalg.norm(ranks, axis=1).prod() or np.nan))
 
     above_lowest = scores - np.nanmin(scores)
     scaled = above_lowest / (np.nanmax(above_lowest) or np.nan)
