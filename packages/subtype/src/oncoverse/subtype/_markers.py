@@ -53,7 +53,7 @@ def resolve_markers(markers: Markers, expression: Expression, genes: list[str]) 
     return found
 
 
-def marker_shares(logged: Block, marker_of_column: NDArray[np.int32], n_markers: int) -> NDArray[np.float32]:
+def marker_shares(logged: Block, marker_of_column: NDArray[np.int32], n_markers: int) -> NDArray:
     """Give each marker's share of each cell's total. Other genes have the number `n_markers`."""
     sums = bucket_sums(logged, marker_of_column, n_markers + 1)
     return sums[:, :-1] / np.maximum(sums.sum(axis=1, keepdims=True), np.float32(1e-30))
@@ -96,6 +96,6 @@ class MarkerScorer:
             own = nominates[:, members]
             n_nominating, n_nominated = own.sum(axis=1), own.sum(axis=0)
             ambiguity = own[in_several & (n_nominating == 1)].sum(axis=0) / np.maximum(n_nominated, 1)
-            score = n_nominated / max(np.count_nonzero(n_nominating), 1) / (ambiguity + 0.01)
+            score = n_nominated / max(int(np.count_nonzero(n_nominating)), 1) / (ambiguity + 0.01)
             best[members] = np.maximum(best[members], score)
         return 1 + np.log1p(best)

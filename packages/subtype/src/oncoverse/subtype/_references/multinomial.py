@@ -42,7 +42,7 @@ def targets(positions: NDArray[np.int32], n_columns: int, absent: int = -1) -> N
     return target[:-1]
 
 
-def evidence(doubly_logged: Block, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+def evidence(doubly_logged: Block, weights: NDArray[np.float32]) -> NDArray:
     """Give log-likelihoods over the root of the cell's total, which puts deep and shallow cells on a par."""
     totals = bucket_sums(doubly_logged, np.zeros(len(weights), np.int32), 1)
     return product(doubly_logged, weights) / np.sqrt(np.maximum(totals, 1))
@@ -59,9 +59,8 @@ class MultinomialReference(Reference):
 
     KIND = "subtype-multinomial"
 
-    log_probabilities: NDArray[
-        np.float32
-    ]  # Genes by models by labels, base 2; NaN where a model lacks a gene.
+    # Genes by models by labels, to base 2; NaN where a model lacks a gene.
+    log_probabilities: NDArray[np.float32]
     marker_weights: NDArray[np.float64]
     marker_sets: NDArray[np.bool_]
     marker_idf: NDArray[np.float64]

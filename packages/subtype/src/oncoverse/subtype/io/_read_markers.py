@@ -91,7 +91,7 @@ def read_markers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
     for name, genes in markers.items():
         if not genes:
             raise InputError(
-                f"{path}, line {first_line[name]}: {name!r} has no markers. Add a line 'expressed: gene, gene'."
+                f"{path}, line {first_line[name]}: {name!r} has no markers. Add 'expressed: gene, gene'."
             )
     if unused:
         message = f"{path}: only 'expressed:' is used. Left out: {', '.join(unused)}."
