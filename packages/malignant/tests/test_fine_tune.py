@@ -5,9 +5,11 @@ from sklearn.metrics import roc_auc_score
 
 from oncoverse import malignant
 from oncoverse.core.errors import CoverageError, OncoverseWarning
-from oncoverse.core.expression import Expression
+from oncoverse.core.expression import Expression, _rows
 from oncoverse.malignant._models.network import default_network
+from oncoverse.malignant._models.scorer import Scorer
 from oncoverse.malignant._recipes import finetune
+from oncoverse.malignant._recipes.chosen_cells import ChosenCells
 
 
 def tuned(adata, label_key="label", **options):
@@ -101,3 +103,21 @@ def test_cells_past_the_limit_are_drawn_at_random_and_counted(relabelled, monkey
 def test_too_few_genes_name_the_data_set(relabelled):
     with pytest.raises(CoverageError, match=r"In 'panel'.*needs 100"):
         tuned({"whole": relabelled, "panel": relabelled[:, :60].copy()})
+
+
+def test_chosen_cells_score_as_they_do_among_all(tumour, monkeypatch):
+    monkeypatch.setattr(_rows, "BLOCK_VALUES", 50_000)
+    # Blocks with no chosen cell, with only chosen cells, and with some.
+    chosen = np.r_[np.zeros(100), np.ones(100), np.arange(100) % 3 == 0].astype(bool)
+    network, whole = default_network(), Expression(tumour)
+    expected = network.predict(whole, network.locate(whole), None, 1).scores[chosen]
+    np.testing.assert_array_equal(network.call(ChosenCells(whole, chosen), 2).scores, expected)
+
+
+def test_validation_scores_each_cell_once_and_explains_none(relabelled, monkeypatch):
+    scored, log_odds_of = [], Scorer.log_odds
+    monkeypatch.setattr(Scorer, "log_odds", lambda self, b: scored.append(b.n_rows) or log_odds_of(self, b))
+    monkeypatch.delattr(Scorer, "driving_genes")
+    tuned(relabelled)
+    assert sum(scored) == 2 * relabelled.n_obs  # Before tuning, and when held out.
+    malignant.tl.infer_cnv(relabelled.copy())

@@ -32,3 +32,12 @@ def test_copy_number_keeps_the_samples_and_outdates_old_clones(whole_tumour):
     malignant.tl.infer_cnv(adata, reference_key="cell_type", reference_cat="Fibroblast")
     assert not draws_clones()
     plt.close("all")
+
+
+def test_a_column_in_the_way_of_the_top_state_is_kept_once(tumour, mirror):
+    tumour.obs["cancersea_top"] = "mine"
+    for _ in range(2):
+        malignant.tl.cell_states(tumour)
+    assert tumour.obs.filter(like="cancersea").columns.tolist() == ["cancersea_top", "cancersea_top_previous"]
+    assert (tumour.obs.cancersea_top_previous == "mine").all()
+    assert tumour.obs.cancersea_top.nunique() > 5

@@ -37,10 +37,22 @@ def check_new_key(key_added: str, *inputs: str | None) -> None:
         raise InputError(f"key_added={key_added!r} would overwrite an input of that name. Choose another.")
 
 
-def write_columns(adata: AnnData, key: str, columns: Mapping[str, Any]) -> None:
-    """Write to `obs`, before `uns[key]`. Without that record a column in the way is not ours: keep it."""
+def earlier_params(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """The parameters of the tool that wrote `uns[key]`, if one did."""
     record = adata.uns.get(key)
-    is_rerun = isinstance(record, Mapping) and "params" in record
+    return record.get("params", {}) if isinstance(record, Mapping) else {}
+
+
+def write_columns(
+    adata: AnnData, key: str, columns: Mapping[str, Any], *, is_rerun: bool | None = None
+) -> None:
+    """Write to `obs`, before `uns[key]`. Without that record a column in the way is not ours: keep it.
+
+    A tool that has written the record already must say whether it `is_rerun`.
+    """
+    if is_rerun is None:
+        record = adata.uns.get(key)
+        is_rerun = isinstance(record, Mapping) and "params" in record
     for name, values in columns.items():
         if name in adata.obs and not is_rerun:
             kept = f"{name}_previous"

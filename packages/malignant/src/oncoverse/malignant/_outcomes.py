@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.slots import obs_groups
+from oncoverse.core.slots import earlier_params, obs_groups
 
 from ._calls import MALIGNANT, NORMAL, UNCERTAIN
 from ._labels import UNLABELLED, check_named, read_labels
@@ -83,13 +83,7 @@ def read_truth(adata: AnnData, label_key: str, malignant_labels: Any, key: str) 
     return labels
 
 
-def classified_with(adata: AnnData, key: str) -> dict[str, Any]:
-    """The parameters of the `tl.classify` that wrote `key`, if it did."""
-    record = adata.uns.get(key)
-    return record.get("params", {}) if isinstance(record, dict) else {}
-
-
 def classified_samples(adata: AnnData, key: str) -> str | None:
     """The `sample_key` that `tl.classify` was given, if `obs` still has it."""
-    sample_key = classified_with(adata, key).get("sample_key")
+    sample_key = earlier_params(adata, key).get("sample_key")
     return sample_key if sample_key in adata.obs else None

@@ -57,7 +57,7 @@ def cluster(similarity: Floats) -> tuple[NDArray[np.intp], Floats]:
 
 
 def classical_mds(similarity: Floats) -> tuple[Floats, Floats]:
-    """Place the rows in a plane by their Euclidean distances. Also gives each axis's share of the variance."""
+    """Place the rows in a plane by their Euclidean distances. Also each axis's share of the variance."""
     left, spread, _ = np.linalg.svd(similarity - similarity.mean(axis=0))
     places = left[:, :2] * spread[:2]
     # An axis has no sign of its own, and LAPACK builds differ in which they give.

@@ -23,8 +23,7 @@ MAX_CHANGED_SHARE = 0.4
 
 def find_reference(expression: Expression, samples: Integers, n_jobs: int | None) -> Integers:
     """Give 0 for the cells that the default model is sure are normal, and -1 for the rest."""
-    model = default_network()
-    prediction = model.predict(expression, model.locate(expression), None, n_jobs)
+    prediction = default_network().call(expression, n_jobs)
     is_normal = (prediction.codes == NORMAL) & (prediction.scores <= CONFIDENTLY_NORMAL)
     is_enough = np.bincount(samples, is_normal) >= MIN_SHARE * np.bincount(samples)
     return np.where(is_normal & is_enough[samples], 0, -1)

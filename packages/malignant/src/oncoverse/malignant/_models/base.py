@@ -84,6 +84,10 @@ class Model(ABC):
     ) -> Prediction:
         """Score every cell. `positions` come from `locate`."""
 
+    def call(self, expression: Expression, n_jobs: int | None) -> Prediction:
+        """Score each cell by itself, for a caller that needs only `scores` and `codes`."""
+        return self.predict(expression, self.locate(expression), None, n_jobs)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, whose path `classify(model=...)` accepts."""
         self.file.save(path)

@@ -60,16 +60,21 @@ class Network(Model):
     def scorer(self, is_measured: NDArray[np.bool_]) -> Scorer:
         return Scorer(self.weights, is_measured)
 
+    def call(self, expression: Expression, n_jobs: int | None) -> Prediction:
+        return self.predict(expression, self.locate(expression), None, n_jobs, explain=False)
+
     def predict(
         self,
         expression: Expression,
         positions: NDArray[np.int32],
         samples: "pd.Categorical[Any] | None",
         n_jobs: int | None,
+        *,
+        explain: bool = True,
     ) -> Prediction:
         n_measured = int(np.sum(positions >= 0))
         by_sample = samples is not None and self.atlas is not None
-        evidence = self.evidence(expression, positions, n_jobs, by_sample=by_sample)
+        evidence = self.evidence(expression, positions, n_jobs, by_sample=by_sample, explain=explain)
         log_odds = evidence.expression + evidence.copy_number
         if samples is not None and by_sample:
             evidence.record["samples"] = self._refine(log_odds, evidence, samples, n_jobs)
@@ -107,8 +112,9 @@ class Network(Model):
         n_jobs: int | None,
         *,
         by_sample: bool = False,
+        explain: bool = False,
     ) -> Evidence:
-        """Read every cell, in one pass."""
+        """Read every cell, in one pass. `explain` also records the genes that drove the calls."""
         n_cells, n_genes, atlas = expression.n_cells, len(self.genes), self.atlas
         scorer, needed = self.scorer(positions >= 0), min_detected_genes(int(np.sum(positions >= 0)))
         reader, genes = self._arm_reader(expression, positions)
@@ -127,7 +133,7 @@ class Network(Model):
             np.int32
         )
 
-        def read(block: Block) -> tuple[NDArray[np.float32], NDArray[np.integer]]:
+        def read(block: Block) -> tuple[NDArray[np.float32], NDArray[np.integer]] | None:
             rows = block.rows
             if reader and atlas:
                 arms = reader.read(block)
@@ -142,6 +148,8 @@ class Network(Model):
             found.is_deep[rows] = n_detected >= needed
             found.expression[rows] = np.where(n_detected > 0, scorer.log_odds(block.log1p()), np.nan)
             found.copy_number[rows][n_detected == 0] = 0
+            if not explain:
+                return None
             codes = call_codes(
                 probabilities(found.expression[rows] + found.copy_number[rows]), found.is_deep[rows]
             )
@@ -150,10 +158,12 @@ class Network(Model):
             return sums, np.bincount(codes, minlength=len(CALLS))
 
         by_call, counts = np.zeros((len(CALLS), n_genes)), np.zeros(len(CALLS), dtype=np.int64)
-        for _, (sums, sizes) in expression.map_blocks(read, genes=genes, n_jobs=n_jobs):
-            by_call += sums
-            counts += sizes
-        found.record["genes"], found.record["genes_contrast"] = scorer.driving_genes(by_call, counts)
+        for _, of_block in expression.map_blocks(read, genes=genes, n_jobs=n_jobs):
+            if of_block:
+                by_call += of_block[0]
+                counts += of_block[1]
+        if explain:
+            found.record["genes"], found.record["genes_contrast"] = scorer.driving_genes(by_call, counts)
         return found
 
     def _refine(

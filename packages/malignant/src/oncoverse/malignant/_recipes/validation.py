@@ -12,6 +12,7 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 from .._labels import UNLABELLED
 from .._metrics import METRICS, seven_metrics
 from .._models.base import Model
+from .chosen_cells import ChosenCells
 from .datasets import LabelledData, check_both_classes
 
 Fit = Callable[[Sequence[LabelledData]], Model]
@@ -94,7 +95,7 @@ def _held_out_scores(
         model = fit(rest)
         return np.concatenate(
             [
-                model.predict(data.expression, model.locate(data.expression), None, n_jobs).scores[cells]
+                model.call(ChosenCells(data.expression, cells), n_jobs).scores
                 for data, cells in zip(rest, held, strict=True)
                 if cells.any()
             ]

@@ -8,6 +8,7 @@ import pandas as pd
 from oncoverse import core
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Scale, rna_of
+from oncoverse.core.slots import check_key, earlier_params, write_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -60,6 +61,8 @@ def cell_states(
             f"collection={collection!r} is not one of {COLLECTIONS}. For others use core.tl.score_signatures."
         )
     key = collection if key_added is None else key_added
+    check_key(key)
+    is_rerun = "collection" in earlier_params(adata, key)
     reading: dict[str, Any] = {"layer": layer, "use_raw": use_raw, "scale": scale, "n_jobs": n_jobs}
     core.tl.score_signatures(
         adata, core.datasets.gene_sets(collection), method=method, key_added=key, **reading
@@ -67,5 +70,6 @@ def cell_states(
     scores = adata.obsm[key]
     excess = (scores - scores.mean()).fillna(0).to_numpy()
     top = np.where(excess.max(axis=1) > 0, excess.argmax(axis=1), -1)
-    adata.obs[f"{key}_top"] = pd.Categorical.from_codes(top, scores.columns.astype(object))
+    states = pd.Categorical.from_codes(top, scores.columns.astype(object))
+    write_columns(adata, key, {f"{key}_top": states}, is_rerun=is_rerun)
     adata.uns[key]["params"]["collection"] = collection

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_new_key, few_groups, given
+from oncoverse.core.slots import check_new_key, earlier_params, few_groups, given
 
 from .._labels import UNLABELLED
-from .._outcomes import classified_samples, classified_with, read_outcomes, read_truth
+from .._outcomes import classified_samples, read_outcomes, read_truth
 from .._performance import Cells, confusion_table, interval_table, metric_row, roc_table
 from .._trend import rank_trend
 
@@ -133,7 +133,7 @@ def evaluate(
     }
     params = given(label_key=label_key, malignant_labels=malignant_labels, groupby=groupby, by_depth=by_depth)
     params |= given(
-        sample_key=sample_key, key=key, threshold=threshold, model=classified_with(adata, key).get("model")
+        sample_key=sample_key, key=key, threshold=threshold, model=earlier_params(adata, key).get("model")
     )
     adata.uns[key_added] = {"params": params, "input": read} | record
 
