@@ -48,6 +48,6 @@ def _fixed_colours() -> dict[str, str]:
 
 def _shade(colour: str, place: int) -> str:
     hue, lightness, saturation = colorsys.rgb_to_hls(*(byte / 255 for byte in bytes.fromhex(colour[1:])))
-    lightness = max(lightness - 0.3, 0.2) + 0.48 * ((0.3 + place * _GOLDEN) % 1)
-    shade = colorsys.hls_to_rgb(hue + 0.025 * ((place + 1) % 3 - 1), lightness, min(saturation, 0.8))
+    lightness = max(lightness - 0.3, 0.2) + 0.48 * ((0.45 + (place - 1) * _GOLDEN) % 1)
+    shade = colorsys.hls_to_rgb(hue + 0.015 * (place % 3 - 1), lightness, min(saturation, 0.8))
     return "#" + bytes(round(255 * part) for part in shade).hex().upper()

@@ -31,6 +31,7 @@ def compare_tissues(
     """
     from scipy.special import ndtr
 
+    strata: NDArray[np.integer]
     strata = np.unique(np.where(np.bincount(patients)[patients] > 1, patients, -1), return_inverse=True)[1]
     by_stratum = np.argsort(strata, kind="stable")
     counts, patients, tissues, strata = (array[by_stratum] for array in (counts, patients, tissues, strata))

@@ -108,7 +108,6 @@ def embedding(
             centres,
             own.categories[codes].tolist(),
             colours[codes].tolist(),
-            clearance=0,
             size=FONT_SIZE - 1,
         )
     return axes[0].figure.figure
@@ -153,7 +152,7 @@ def _draw_cells(
     for cells in (is_missing, ~is_missing):  # Cells without a label go beneath.
         if cells.any():
             points, order = scatter_cells(ax, places[cells], basis, size)
-            points.set_facecolor(to_rgba_array(colours.tolist())[labels.codes[cells][order]])  # type: ignore[arg-type]
+            points.set_facecolor(to_rgba_array(colours.tolist())[labels.codes[cells][order]])
     return colours
 
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oncoverse.core.errors import InputError
 from oncoverse.core.plotting import check_drawable, label_columns, label_rows, open_axes, stored, with_sizes
 
 from ._common import FONT_SIZE, add_colour_bar, add_legend, rule_between
@@ -16,17 +15,13 @@ if TYPE_CHECKING:
 _FULL_DOT = 90
 
 
-def marker_expression(
-    adata: AnnData, *, min_cells: int = 1, key: str = "marker_expression", ax: Axes | None = None
-) -> Axes:
+def marker_expression(adata: AnnData, *, key: str = "marker_expression", ax: Axes | None = None) -> Axes:
     """Draw a dot plot of markers: area is the share of cells that detect a gene, colour its relative mean.
 
     Parameters
     ----------
     adata
         An object that :func:`~oncoverse.subtype.tl.marker_expression` has run on.
-    min_cells
-        Leave out labels with fewer cells, and the markers that are listed under them.
     key
         The tool's `key_added`.
     ax
@@ -41,10 +36,6 @@ def marker_expression(
     from matplotlib.patches import Rectangle
 
     table = stored(adata, key, "table", "subtype.tl.marker_expression")["table"]
-    is_small = table.n_cells < min_cells
-    table = table[~is_small & ~table.marker_of.isin(table.label[is_small].unique().tolist())]
-    if table.empty:
-        raise InputError(f"No label with markers has {min_cells} cells. Lower min_cells.")
     labels, genes = table.drop_duplicates("label"), table.drop_duplicates("gene")
     check_drawable(labels.n_cells.sum(), len(labels))
     row_of = {label: row for row, label in enumerate(labels.label)}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _N_TRIED = 3000
-_SPACING = 4.5  # Between the places tried, in points.
+_SPACING, _CLEARANCE = 4.5, 3.5  # In points: between the spots tried, and around each point that is named.
 
 
 def settle_layout(ax: Axes) -> None:
@@ -28,13 +28,9 @@ def place_names(
     names: Sequence[str],
     colours: Sequence[str],
     *,
-    clearance: float,
     size: float,
 ) -> None:
-    """Put each name, in turn, on the nearest free spot, with a line to its point if it had to move.
-
-    Names keep `clearance` points away from every one of `places`. With none, a name may cover its own.
-    """
+    """Put each name, in turn, on the nearest free spot, with a line to its point if it is not beside it."""
     ax.apply_aspect()
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     to_points = 72 / ax.figure.dpi
@@ -42,7 +38,7 @@ def place_names(
     # A sunflower's spiral tries spots evenly, from near to far.
     spiral = _SPACING * np.sqrt(np.arange(_N_TRIED)) * np.exp(2.399963j * np.arange(_N_TRIED))
     offsets = np.column_stack([spiral.real, 0.6 * spiral.imag])
-    taken = [(anchor, np.full(2, clearance)) for anchor in anchors if clearance]
+    taken = [(anchor, np.full(2, _CLEARANCE)) for anchor in anchors]
     for place, anchor, name, colour in zip(places, anchors, names, colours, strict=True):
         style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "parse_math": False}
         box = {
@@ -54,7 +50,7 @@ def place_names(
         text = ax.annotate(
             name, place, (0, 0), textcoords="offset points", bbox=box, in_layout=False, zorder=5, **style
         )
-        half, spots = text.get_window_extent().size * to_points / 2 + 2, anchor + offsets
+        half, spots = np.array(text.get_window_extent().size) * to_points / 2 + 2, anchor + offsets
         cost = np.sum(np.maximum(low + half - spots, 0) + np.maximum(spots + half - high, 0), axis=1) * 100
         for centre, reach in taken:
             across, down = np.maximum(half + reach - np.abs(spots - centre), 0).T

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from oncoverse.core.plotting import open_axes, stored
 
@@ -35,7 +36,7 @@ def similarity_map(
     labels, about = tables["labels"], tables["maps"].iloc[0]
     side = np.clip(1.15 * np.sqrt(len(labels)), 4.5, 16)
     ax = open_axes(ax, 1.15 * side + 2, side)
-    labels = labels.assign(reference=labels.reference.cat.remove_unused_categories())
+    labels = labels.assign(reference=pd.Categorical(labels.reference.tolist()))
     references, colours = labels.reference.cat.categories, np.resize(PALETTE, len(labels))
     points = [
         ax.scatter(own.mds_1, own.mds_2, s=32, color=colours[i], marker=_MARKERS[i % len(_MARKERS)], zorder=3)
@@ -48,7 +49,9 @@ def similarity_map(
     ax.set_title(f"{about.lineage} ({about.n_cells:,} cells)", fontsize="medium", parse_math=False)
     settle_layout(ax)
     # The crowd at the origin goes last, so that it does not push away the names of labels that stand apart.
-    labels = labels.iloc[np.argsort(-np.hypot(labels.mds_1, labels.mds_2).to_numpy(), kind="stable")]
+    labels = labels.take(
+        np.argsort(-np.hypot(labels.mds_1.to_numpy(), labels.mds_2.to_numpy()), kind="stable")
+    )
     places, edges = labels[["mds_1", "mds_2"]].to_numpy(), colours[labels.reference.cat.codes].tolist()
-    place_names(ax, places, labels.label.tolist(), edges, clearance=3.5, size=FONT_SIZE - (len(labels) > 30))
+    place_names(ax, places, labels.label.tolist(), edges, size=FONT_SIZE - (len(labels) > 30))
     return ax

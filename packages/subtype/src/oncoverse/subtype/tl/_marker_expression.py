@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("oncoverse")
 MAX_GENES = 1000
-MIN_CELLS_FOR_SCALE = 10
 Markers = Mapping[str, Iterable[str]] | Iterable[str] | str | os.PathLike[str]
 
 
@@ -35,6 +34,7 @@ def marker_expression(
     *,
     markers: Markers | None = None,
     n_markers: int | None = None,
+    min_cells: int = 5,
     layer: str | None = None,
     use_raw: bool | None = None,
     scale: Scale | None = None,
@@ -55,6 +55,8 @@ def marker_expression(
         default the built-in markers of each label that is a built-in subtype or lineage.
     n_markers
         Keep only the first so many measured genes of each list.
+    min_cells
+        Labels with fewer cells are left out: each of their dots would be all or nothing.
     layer, use_raw, scale, n_jobs
         As in :func:`annotate`.
     key
@@ -69,19 +71,23 @@ def marker_expression(
     `table`
         For each `label`, of `n_cells`, and each `gene`, under the first list that it is a `marker_of`: the
         `share` of cells that detect it, its `mean` of log1p of counts per 10,000, and that mean `relative`
-        to the highest among labels of ten or more cells, up to 1.
-    `missing`
-        The markers that are not measured.
+        to the highest of any label.
+    `missing`, `left_out`
+        The markers that are not measured; the labels with too few cells.
     `params`, `input`
         The parameters; what was read.
     """
     adata = rna_of(adata)
     check_new_key(key_added, key)
+    check_count(min_cells, "min_cells")
     if n_markers is not None:
         check_count(n_markers, "n_markers")
     label_key = label_key or f"{key}_subtype"
     labels = read_labels(adata, label_key, key)
-    lists = _built_in(labels.categories, label_key) if markers is None else _as_lists(markers)
+    sizes = pd.DataFrame({"label": categorical(labels.categories), "n_cells": np.bincount(labels.codes)})
+    if not (is_kept := (sizes.n_cells >= min_cells).to_numpy()).any():
+        raise InputError(f"No label of {label_key!r} has {min_cells} cells. Lower min_cells.")
+    lists = _built_in(labels.categories[is_kept], label_key) if markers is None else _as_lists(markers)
     listed = pd.DataFrame(
         [(name, gene) for name in lists for gene in lists[name]], columns=["marker_of", "gene"]
     )
@@ -97,20 +103,20 @@ def marker_expression(
     if len(found) > MAX_GENES:
         raise InputError(f"There are {len(found):,} markers and the limit is {MAX_GENES:,}. Pass n_markers.")
     expression.warn_if_scale_assumed()
-    if len(missing):
-        logger.warning("%d markers are not measured. See uns[%r]['missing'].", len(missing), key_added)
+    if len(missing) or not is_kept.all():
+        note = "Left out: %d markers that are not measured and %d labels of under %d cells. See uns[%r]."
+        logger.warning(note, len(missing), np.sum(~is_kept), min_cells, key_added)
 
-    sizes = np.bincount(labels.codes)
-    mean, share = _sums(expression, found.position.to_numpy(), labels, n_jobs) / sizes[:, None]
-    # One cell's mean would otherwise set the scale of a gene.
-    highest = mean[sizes >= min(MIN_CELLS_FOR_SCALE, sizes.max())].max(axis=0)
-    relative = np.nan_to_num(ratio(mean, np.maximum(highest, mean)))
-    rows = pd.DataFrame({"label": categorical(labels.categories), "n_cells": sizes})
+    sums = _sums(expression, found.position.to_numpy(), labels, n_jobs)
+    mean, share = (sums / sizes[["n_cells"]].to_numpy())[:, is_kept]
+    relative = np.nan_to_num(ratio(mean, mean.max(axis=0)))
+    rows = sizes[is_kept].assign(label=categorical(labels.categories[is_kept]))
     adata.uns[key_added] = {
-        "params": given(label_key=label_key, n_markers=n_markers),
+        "params": given(label_key=label_key, n_markers=n_markers, min_cells=min_cells),
         "input": expression.provenance(),
         "table": crossed(rows, _names(found), share=share, mean=mean, relative=relative),
         "missing": _names(missing),
+        "left_out": sizes[~is_kept].reset_index(drop=True),
     }
 
 

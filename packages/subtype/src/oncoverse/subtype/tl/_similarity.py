@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ def similarity(
     dataset_key: str | None = None,
     lineage_key: str | None = None,
     by_lineage: bool = True,
-    min_cells: int = 10,
+    min_cells: int = 5,
     key: str = "tme",
     key_added: str = "similarity",
 ) -> None:
@@ -174,7 +174,7 @@ def _read_columns(
 
 
 def _stack(parts: list[pd.Categorical]) -> pd.Categorical:
-    return pd.Categorical(pd.api.types.union_categoricals(parts)) if len(parts) > 1 else parts[0]
+    return cast(pd.Categorical, pd.api.types.union_categoricals(parts))
 
 
 def _choose_labels(
