@@ -76,8 +76,8 @@ class MultinomialReference(Reference):
             missing = [self.genes[marker] for marker in np.flatnonzero(~is_measured)]
             raise CoverageError(
                 f"The data lack {len(missing)} of the {len(is_measured)} markers of the reference "
-                f"{self.name!r} ({', '.join(missing[:10])}), so its cells would be called unknown for want of "
-                "them. Train it without markers, or with markers that the data measure."
+                f"{self.name!r} ({', '.join(missing[:10])}), so its cells would be called unknown for want "
+                "of them. Train it without markers, or with markers that the data measure."
             )
 
     def _vote(self, scores: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray, NDArray[np.bool_]]:

@@ -5,7 +5,7 @@ import gzip
 import re
 from copy import deepcopy
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 
 import numpy as np
@@ -112,12 +112,17 @@ def _load(_cache: Path) -> AtlasSet:
     current = _current_names([genes for genes, _ in vectors], [genes for genes, *_ in templates])
     position = {name: i for i, name in enumerate(dict.fromkeys(current.values()))}
 
-    def locate(genes: list[str]) -> NDArray[np.int32]:
-        return np.fromiter(map(position.get, map(current.__getitem__, genes)), np.int32)
+    def located(genes: list[str], values: NDArray) -> tuple[NDArray[np.int32], NDArray]:
+        """Of two names that are now one gene, keep the one that is its symbol."""
+        symbols = np.array([*map(current.get, genes)], dtype=object)
+        order = np.argsort(symbols != np.array(genes, dtype=object), kind="stable")
+        positions = distinct(np.fromiter(map(position.get, symbols[order]), np.int32))
+        return positions[positions >= 0], values[order[positions >= 0]]
 
-    type_weights = np.full((len(vectors), len(position) + 1), np.nan)
-    for row, (genes, weights) in zip(type_weights, vectors, strict=True):
-        row[distinct(locate(genes))] = weights
+    type_weights = np.full((len(vectors), len(position)), np.nan)
+    for row, (positions, weights) in zip(type_weights, starmap(located, vectors), strict=True):
+        row[positions] = weights
+    template_genes, values = zip(*(located(genes, values) for genes, _, values in templates), strict=True)
     atlases = _read("sccancer2").drop(columns="sha256")
     atlases["label"] = pd.Series([labels for _, labels, _ in templates])
     atlases = atlases.explode("label", ignore_index=True)
@@ -132,10 +137,10 @@ def _load(_cache: Path) -> AtlasSet:
         genes=list(position),
         origin={"method": "scCancer2's published templates", "source": TEMPLATES, "licence": LICENCE},
         tables={"atlases": atlases, "types": types},
-        type_weights=type_weights[:, :-1],
-        template_sizes=np.array([len(genes) for genes, *_ in templates]),
-        template_genes=np.concatenate([locate(genes) for genes, *_ in templates]),
-        log_probabilities=np.concatenate([values.ravel() for *_, values in templates]),
+        type_weights=type_weights,
+        template_sizes=np.array([*map(len, template_genes)]),
+        template_genes=np.concatenate(template_genes),
+        log_probabilities=np.concatenate(values, axis=None),
     )
 
 

@@ -16,6 +16,7 @@ from oncoverse.core.rowwise import add_by_group
 
 from .._markers import MarkerScorer, marker_shares
 from .._references.multinomial import TOTAL, MultinomialReference, centred, evidence, log_again, targets
+from .folds import stratified_folds
 from .gene_selection import entropy_scores, regional_scores, top
 
 logger = logging.getLogger("oncoverse")
@@ -30,13 +31,6 @@ class _Model(NamedTuple):
     genes: NDArray[np.intp]
     log_probabilities: NDArray[np.float64]  # Genes by labels.
     n_cells: NDArray[np.intp]
-
-
-def _folds(codes: NDArray[np.integer], rng: np.random.Generator) -> NDArray[np.intp]:
-    """Deal each label's cells round the folds."""
-    folds = np.empty(len(codes), np.intp)
-    folds[np.lexsort((rng.random(len(codes)), codes))] = np.arange(len(codes)) % N_MODELS
-    return folds
 
 
 def _exceeds(scores: NDArray[np.float64], quantile: float) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
@@ -92,7 +86,11 @@ def fit_multinomial(
     if n_genes < 1:
         raise InputError(f"n_genes must be positive; got {n_genes!r}.")
     rng, codes, markers = np.random.default_rng(rng), np.asarray(codes, np.intp), markers or {}
-    folds, priority, shape = _folds(codes, rng), rng.random(len(codes)), (len(labels), len(genes))
+    folds, priority, shape = (
+        stratified_folds(codes, N_MODELS, rng),
+        rng.random(len(codes)),
+        (len(labels), len(genes)),
+    )
     indices, indptr = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
     logged = Block(0, matrix.data.astype(np.float32), indices, indptr).scale(TOTAL).log1p()
     twice = log_again(logged._replace(data=logged.data.copy()))
