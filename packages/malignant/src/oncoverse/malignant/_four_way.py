@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import ratio
 from oncoverse.core.statistics import GeneTest, benjamini_hochberg, gene_table
 
-from ._metrics import auroc, ratio, score_counts
+from ._metrics import auroc, score_counts
 
 GROUPS = ("true malignant", "predicted malignant", "predicted normal", "true normal")
 TRUE_MALIGNANT, PREDICTED_MALIGNANT, PREDICTED_NORMAL, TRUE_NORMAL = range(4)

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._metrics import Floats, ratio
+from oncoverse.core.counts import ratio
+
+from ._metrics import Floats
 
 TAIL = 0.025
 

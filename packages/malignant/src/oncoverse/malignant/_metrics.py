@@ -3,15 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from oncoverse.core.counts import ratio
 from oncoverse.core.errors import InputError
 
 METRICS = ("auroc", "accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv")
 Floats = NDArray[np.float64]
-
-
-def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.true_divide(part, whole, dtype=np.float64)
 
 
 def count_metrics(counts: NDArray) -> dict[str, Floats]:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import ratio
 from oncoverse.core.slots import members
 
 from ._calls import CALLS, MALIGNANT, NORMAL, UNCERTAIN
 from ._intervals import aurocs_without, jackknife_interval
-from ._metrics import METRICS, Floats, auroc, count_metrics, ratio, score_counts
+from ._metrics import METRICS, Floats, auroc, count_metrics, score_counts
 
 SHARES = (*METRICS, "uncertain_share", "certain_error")
 ROC_STEPS = 250

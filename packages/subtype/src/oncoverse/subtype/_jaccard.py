@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._counts import cross_count, ratio
+from oncoverse.core.counts import cross_count, ratio
 
 Floats = NDArray[np.float64]
 NO_LABEL, NOT_SEEN = -1, -2  # Codes for a cell that a column rejected, and for one that it never looked at.

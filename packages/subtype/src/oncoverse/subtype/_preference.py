@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ._counts import ratio
+from oncoverse.core.counts import ratio
 
 N_DRAWS = 9999
 _VALUES_AT_ONCE = 1 << 18

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oncoverse.core.counts import ratio
 from oncoverse.core.errors import InputError
 from oncoverse.core.plotting import open_axes, stored
 
 from .._calls import CALLS
-from .._metrics import ratio
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import cross_count
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
 from oncoverse.core.slots import check_key, given, obs_groups, write_columns
@@ -129,7 +130,6 @@ def _warn_of_caveats(expression: Expression) -> None:
 
 def _count_calls(samples: pd.Categorical, codes: NDArray[np.int8]) -> pd.DataFrame:
     shape = (len(samples.categories), len(CALLS))
-    counts = np.bincount(np.ravel_multi_index((samples.codes, codes), shape), minlength=np.prod(shape))
-    table = pd.DataFrame(counts.reshape(shape), columns=list(CALLS))
+    table = pd.DataFrame(cross_count((samples.codes, codes), shape), columns=list(CALLS))
     table.insert(0, "sample", samples.categories)
     return table

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from oncoverse.core.counts import cross_count, ratio
 from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import check_new_key, few_groups, given
 
-from .._counts import cross_count, ratio
 from .._label_columns import categorical, crossed, lineage_column, nest, read_labels
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import cross_count
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import MISSING, by_name, check_new_key, few_groups, given, members, naming
 
-from .._counts import cross_count
 from .._jaccard import NO_LABEL, NOT_SEEN, Column, classical_mds, cluster, compare
 from .._label_columns import (
     as_names,

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import cross_count, ratio
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import MISSING, as_groups, check_new_key, few_groups, given, members
 from oncoverse.core.statistics import benjamini_hochberg
 
-from .._counts import cross_count, ratio
 from .._label_columns import categorical, check_count, crossed, lineage_column, nest, read_labels
 from .._preference import compare_tissues, expected_counts
 

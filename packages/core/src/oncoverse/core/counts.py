@@ -1,4 +1,4 @@
-"""Tables of counts, from codes."""
+"""Tables of counts from codes, and shares of them."""
 
 import math
 
