@@ -12,34 +12,18 @@ from oncoverse.core.rowwise import product
 
 from .._names import Reason
 from .base import Annotation, Query, Reference
-from .multinomial import distinct
+from .multinomial import centred, distinct
 
 Floats = NDArray[np.float32]
 MIN_SHARED_GENES = 20
+# If the missing genes hold more than this of what sets any label apart, the model is fitted again.
+MAX_MISSING = 0.03
 TINY = np.float32(1e-12)
 
 
-def unit_cells(block: Block, gene_weights: Floats) -> Block:
-    """Log, weigh and scale each cell to length 1, in place."""
-    values = block.log1p().data
-    values *= gene_weights.take(block.indices)
-    lengths = np.diff(block.indptr)
-    # reduceat would give an empty row the next one's first value.
-    squares = np.add.reduceat(np.square(values), block.indptr[:-1][lengths > 0])
-    values /= np.repeat(np.sqrt(squares) + TINY, lengths[lengths > 0])
-    return block
-
-
-def softmax(logits: NDArray[np.floating], axis: int = -1) -> NDArray[np.floating]:
-    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return odds / odds.sum(axis=axis, keepdims=True)
-
-
-def likeness_weights(centroids: Floats, sizes: NDArray) -> Floats:
-    """Give each label the vector whose product with a new cell of that label is 1 on average."""
-    # A centroid holds its own cells' noise, so the mean cosine is taken between different cells.
-    cosine = (sizes * np.sum(centroids**2, axis=1) - 1) / np.maximum(sizes - 1, 1)
-    return (centroids / np.maximum(cosine, 0.01)[:, None]).astype(np.float32)
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    odds = np.exp(centred(logits))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -48,60 +32,61 @@ class LinearReference(Reference):
 
     KIND = "subtype-linear"
 
-    gene_means: Floats  # Counts per 10,000. Cells are scaled to their sum over the genes that are measured.
+    gene_means: (
+        Floats  # Counts per 10,000. A cell is scaled to their sum, logged, weighted and made length 1.
+    )
     gene_weights: Floats
-    # Labels by genes, in the space of `unit_cells`.
-    centroids: Floats
-    mean_squares: Floats
+    centre: Floats
+    centroids: Floats  # Labels by genes, as are the discriminants.
     discriminants: Floats
-    n_used: NDArray[np.int64]
-    mixing: NDArray[np.float64]  # Labels by scores.
-    offsets: NDArray[np.float64]
-    # Rare labels are favoured when a label is chosen. Adding this undoes that, for the confidence.
-    log_prior: NDArray[np.float64]
-    least_likeness: NDArray[np.float64]  # One number.
+    mixing: Floats  # Scores by labels.
+    offsets: Floats
+    sizes: NDArray[np.int64]  # Each label's cells in the training data.
+    # For each label, the least score and the least product with its centroid that a cell of it may have.
+    least: Floats
+    # A sample of the training cells, in steps of log1p, from which to fit a model for fewer genes.
+    cells: NDArray[np.uint8]
+    cell_codes: NDArray[np.int16]
 
     def _arrays(self) -> Mapping[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in LinearReference.__annotations__}
 
-    def _on_genes(self, measured: NDArray[np.bool_]) -> tuple[Floats, Floats, float]:
-        """Restate the model on the measured genes: weights, offsets and the least likeness.
-
-        The weights give each label's log odds, then its likeness.
-        """
-        centre = centre_of(self.centroids, self.n_used)
-        separation = np.sum((self.centroids - centre) * self.discriminants, axis=1)
-        # Cells regain length 1 on fewer genes, and so must their centroids.
-        kept = np.maximum(self.mean_squares @ measured, TINY)
-        centroids = self.centroids * measured / np.sqrt(kept)[:, None]
-        centre = centre_of(centroids, self.n_used)
-        discriminants = self.discriminants * measured
-        left = np.maximum(np.sum((centroids - centre) * discriminants, axis=1), TINY)
-        stretch = np.sqrt(kept.mean())
-        share = np.clip(stretch * left / np.maximum(separation, TINY), 1e-3, 1)
-        weights = (self.mixing * (stretch * np.sqrt(share.mean() / share))) @ discriminants
-        both = np.vstack([weights, likeness_weights(centroids, self.n_used)])
-        # Likeness is noisier on fewer genes.
-        least = 1 - (1 - self.least_likeness.item()) / kept.mean() ** 0.15
-        return np.ascontiguousarray(both.T, np.float32), (self.offsets - weights @ centre), least
-
     def predict(self, query: Query) -> Annotation:
-        expression, n_labels = query.expression, len(self.labels)
-        positions = distinct(expression.genes.locate(self.genes))
-        self.check_coverage(positions, expression, min(MIN_SHARED_GENES, (len(self.genes) + 1) // 2))
+        positions = distinct(query.expression.genes.locate(self.genes))
+        self.check_coverage(positions, query.expression, min(MIN_SHARED_GENES, (len(self.genes) + 1) // 2))
         measured = positions >= 0
-        weights, offsets, least_likeness = self._on_genes(measured)
+        parts = np.square([self.centroids, self.centroids - self.centre])
+        is_refitted = bool((parts[:, :, ~measured].sum(axis=2) > MAX_MISSING * parts.sum(axis=2)).any())
+        if is_refitted:
+            from .._training.linear import refit
+
+            model, genes = refit(self, np.flatnonzero(measured), query.n_jobs)
+            annotation = model._label(query, positions[genes])
+        else:
+            annotation = self._label(query, positions)
+        annotation.record = {"n_genes_measured": int(measured.sum()), "refitted": is_refitted}
+        return annotation
+
+    def _label(self, query: Query, positions: NDArray[np.int32]) -> Annotation:
+        expression, measured = query.expression, positions >= 0
         allowed = np.flatnonzero([label not in query.exclude for label in self.labels])
+        directions = np.vstack([self.discriminants, self.centroids]) * self.gene_weights
+        directions, squared_weights = np.ascontiguousarray(directions.T), self.gene_weights[:, None] ** 2
+        origin = self.discriminants @ (self.centre * measured)  # A missing gene speaks for no label.
 
         def label(block: Block) -> tuple[NDArray, NDArray, NDArray]:
-            products = product(unit_cells(block, self.gene_weights), weights)
-            logits, cells = products[:, :n_labels] + offsets, np.arange(block.n_rows)
-            likeness = products[cells, n_labels + logits.argmax(axis=1)]
-            best = logits[:, allowed].argmax(axis=1)
-            confidence = softmax((logits + self.log_prior)[:, allowed])[cells, best]
-            faults = [np.diff(block.indptr) == 0, likeness < least_likeness]
+            cells, products = np.arange(block.n_rows), product(block.log1p(), directions)
+            np.square(block.data, out=block.data)
+            products /= np.sqrt(product(block, squared_weights)) + TINY
+            likeness = products.reshape(block.n_rows, 2, -1)
+            likeness[:, 0] -= origin
+            logits = product(likeness[:, 0], self.mixing) + self.offsets
+            nearest, best = logits.argmax(axis=1), logits[:, allowed].argmax(axis=1)
+            is_unlike = (likeness[cells, :, nearest] < self.least.T[nearest]).any(axis=1)
+            faults = [np.diff(block.indptr) == 0, is_unlike]
             why = np.select(faults, [Reason.TOO_FEW_GENES, Reason.UNLIKE_THE_REFERENCE], Reason.NONE)
-            return allowed[best], confidence, why
+            # The log odds favour rare labels, by the root of their size. The confidence must not.
+            return allowed[best], softmax((logits + np.log(self.sizes) / 2)[:, allowed])[cells, best], why
 
         codes, confidence = np.zeros(expression.n_cells, np.intp), np.zeros(expression.n_cells, np.float32)
         reason = np.full(expression.n_cells, Reason.EXCLUDED, np.int8)
@@ -111,15 +96,4 @@ class LinearReference(Reference):
                 label, genes=positions, total=total, n_jobs=query.n_jobs
             ):
                 codes[rows], confidence[rows], reason[rows] = result
-        annotation = Annotation.from_codes(self.labels, codes, confidence, reason)
-        annotation.record = {"n_genes_measured": int(measured.sum())}
-        return annotation
-
-
-def label_shares(sizes: NDArray) -> Floats:
-    """Weigh labels between equally and by their cells: a rare label's mean matters, but is noisy."""
-    return (np.sqrt(sizes) / np.sqrt(sizes).sum()).astype(np.float32)
-
-
-def centre_of(centroids: Floats, sizes: NDArray) -> Floats:
-    return label_shares(sizes) @ centroids
+        return Annotation.from_codes(self.labels, codes, confidence, reason)

@@ -20,11 +20,11 @@ CELLS_PER_LABEL = 60
 MOLECULES, DEPTH_SD = 2500, 0.5
 # What a table does not show: how real cells of a label vary. Each gene of each cell is scaled at random, and
 # part of each cell comes from another label.
-GENE_SD, MAX_MIXED = 1.0, 0.4
-LOGGED_PEAK = 25
+GENE_SD, MAX_MIXED = 1.5, 0.4
+MAX_LOGGED, LEAST_PEAK = 25, 40
 
 
-def _checked(table: pd.DataFrame) -> NDArray[np.float64]:
+def _checked(table: pd.DataFrame, is_linear: bool) -> NDArray[np.float64]:
     """Give labels by genes, each label summing to 1."""
     if not 2 <= table.shape[1] <= MAX_LABELS or table.shape[0] < table.shape[1]:
         raise InputError(
@@ -44,22 +44,21 @@ def _checked(table: pd.DataFrame) -> NDArray[np.float64]:
             "genes that they do not measure."
         )
     # On a linear scale a few genes tower over the rest, whatever the unit.
-    is_flat = (
-        values.shape[1] >= 200
-        and np.median(values.max(axis=1) * np.sum(values > 0, axis=1) / values.sum(axis=1)) < 40
-    )
-    if values.min() < 0 or (1 < values.max() < LOGGED_PEAK and is_flat):
+    peak = np.median(values.max(axis=1) * np.sum(values > 0, axis=1) / values.sum(axis=1))
+    looks_logged = len(table) >= 200 and 1 < values.max() < MAX_LOGGED and peak < LEAST_PEAK
+    if values.min() < 0 or (looks_logged and not is_linear):
         raise ScaleError(
-            "The profiles look logged or scaled. Give mean counts, CPM or TPM, taking the mean before any log."
+            "The profiles look logged or scaled. Give mean counts, CPM or TPM, taking the mean before any "
+            "log. If they are such means, pass scale='linear'."
         )
     return values / values.sum(axis=1, keepdims=True)
 
 
-def simulate_cells(table: pd.DataFrame, rng: np.random.Generator) -> AnnData:
-    """Give counts, with each cell's profile in `obs["label"]`."""
+def simulate_cells(table: pd.DataFrame, rng: np.random.Generator, *, is_linear: bool) -> AnnData:
+    """Give counts, with each cell's profile in `obs["label"]`. `is_linear` is the user's word."""
     from anndata import AnnData
 
-    profiles = _checked(table)
+    profiles = _checked(table, is_linear)
     n_labels, n_genes = profiles.shape
     codes = np.repeat(np.arange(n_labels), CELLS_PER_LABEL)
     # Cells take their gene factors from one long draw, each from its own start.

@@ -70,8 +70,8 @@ def train(
     gene_selection
         For `"sccancer2"`: the `"entropy"` test, its default, or `"hrg"`, highly regional genes.
     n_genes
-        How many genes to choose, besides markers. By default 2,000, or for `"linear"` 1,000 if there are
-        under 2,000 cells. `"linear"` takes up to 5,000.
+        How many genes to choose, besides markers. `"linear"` takes up to 5,000, and by default 1,000, or
+        1,500 from 5,000 cells up. `"sccancer2"` takes 2,000 by default.
     lineage
         The lineage or lineages whose cells the reference labels, or `"any"`. By default those that the
         built-in reference finds among the labelled cells, so that T-cell subtypes go to no fibroblast.
@@ -107,16 +107,15 @@ def train(
     seed = int(rng) if isinstance(rng, Integral) else int(np.random.default_rng(rng).integers(2**32))
     params = {"label_key": label_key, "sample_key": sample_key, "rng": seed}
     if is_table := isinstance(adata, pd.DataFrame):
-        if any(option is not None for option in (label_key, folds, sample_key, layer, use_raw, scale)):
+        if any(option is not None for option in (label_key, folds, sample_key, layer, use_raw)):
             raise InputError(
                 "A DataFrame is read as profiles, genes by labels, and takes none of label_key, folds, "
-                "sample_key, layer, use_raw and scale. Wrap a table of cells by genes in anndata.AnnData()."
+                "sample_key, layer and use_raw. Wrap a table of cells by genes in anndata.AnnData()."
             )
-        adata, label_key, name = (
-            simulate_cells(adata, np.random.default_rng(seed)),
-            "label",
-            name or "profiles",
-        )
+        if scale not in (None, "counts", "linear", "cpm", "tpm", "fpkm"):
+            raise InputError(f"Profiles must be means on a linear scale; got scale={scale!r}.")
+        adata = simulate_cells(adata, np.random.default_rng(seed), is_linear=scale is not None)
+        label_key, name, scale = "label", name or "profiles", "counts"
     adata = rna_of(adata)
     if label_key is None:
         raise InputError(
@@ -128,9 +127,9 @@ def train(
     genes = _gene_names(expression)
     sets = {} if markers is None else resolve_markers(markers, expression, genes)
     labels, dropped = usable(labels, expression, n_jobs)
-    params["n_genes"] = n_genes = int(
-        n_genes or (1000 if method == "linear" and labels.sizes.sum() < 2000 else 2000)
-    )
+    if n_genes is None:
+        n_genes = 2000 if method == "sccancer2" else 1000 if labels.sizes.sum() < 5000 else 1500
+    params["n_genes"] = n_genes = int(n_genes)
     matrix = expression.to_csr() if method == "sccancer2" else None
 
     def fit(labels: Labels) -> Reference:
