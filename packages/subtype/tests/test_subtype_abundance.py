@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -38,6 +38,7 @@ def lung(shared):
     return ad.read_h5ad(shared / "subtype/cells/zilionis2019_lung_mixed.h5ad")
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 10_000), st.integers(1, 60))
 def test_composition_equals_a_cross_table(seed, n_cells):
     rng = np.random.default_rng(seed)

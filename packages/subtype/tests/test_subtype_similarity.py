@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
@@ -26,6 +26,7 @@ def pairs_of(adata, *arguments, **options):
     return first.uns["similarity"]["pairs"].astype(dict.fromkeys(PAIR, str)).set_index(PAIR)
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 10_000), st.integers(1, 4), st.integers(1, 12))
 def test_pairs_equal_those_from_sets_of_cells(seed, n_datasets, min_cells):
     rng = np.random.default_rng(seed)

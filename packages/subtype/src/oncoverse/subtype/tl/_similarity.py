@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from itertools import combinations
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -163,7 +163,7 @@ def _read_columns(
             "with several references, such as references='sccancer2', or name your own in label_keys."
         )
 
-    def read(one: AnnData, name: str) -> pd.Categorical:
+    def read(one: AnnData, name: str) -> pd.Categorical[Any]:
         if name in own and name in one.obs:
             return read_labels(one, name, key, "label_keys")
         if name not in own and name in reference_columns(one, key):
@@ -174,7 +174,7 @@ def _read_columns(
 
 
 def _stack(parts: list[pd.Categorical]) -> pd.Categorical:
-    return cast(pd.Categorical, pd.api.types.union_categoricals(parts))
+    return pd.api.types.union_categoricals(parts)
 
 
 def _choose_labels(
