@@ -1,4 +1,4 @@
-"""The tasks on which trained references are compared, and their folds. No study's cells are in both halves."""
+"""The tasks on which trained references are compared, and their folds. No cell is in both halves."""
 
 from collections.abc import Iterator
 from functools import cache

@@ -72,7 +72,7 @@ class LinearReference(Reference):
         allowed = np.flatnonzero([label not in query.exclude for label in self.labels])
         directions = np.vstack([self.discriminants, self.centroids]) * self.gene_weights
         directions, squared_weights = np.ascontiguousarray(directions.T), self.gene_weights[:, None] ** 2
-        origin = self.discriminants @ (self.centre * measured)  # A missing gene speaks for no label.
+        origin = np.sum(self.discriminants * self.centre * measured, axis=1)  # Missing genes count for none.
 
         def label(block: Block) -> tuple[NDArray, NDArray, NDArray]:
             cells, products = np.arange(block.n_rows), product(block.log1p(), directions)

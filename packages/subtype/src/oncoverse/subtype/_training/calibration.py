@@ -1,5 +1,7 @@
 """Learn from the scores of held-out cells: log odds, and how low a known cell can score."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,18 +10,38 @@ from .._references.linear import TINY, Floats, softmax
 # Prior standard deviations. Few cells then fit a common slope and a trend with the labels' sizes, and many
 # cells an offset for each label and a weight for each pair.
 SLOPE_SD, TREND_SD, OFFSET_SD, PAIR_SD = 7.0, 1.0, 0.55, 0.2
-MAX_STEPS = 40
+MAX_STEPS, MEMORY, TOLERANCE = 40, 8, 1e-4
 # A cell is unknown if it scores a margin below this share of known cells. The cut is never above a fixed part
 # of the label's usual score, which leaves room for cells of other studies.
 REJECTED, MARGIN, HIGHEST_CUT = 0.005, 0.05, 0.4
+
+
+def minimise(loss: Callable[[NDArray], tuple[float, NDArray]], point: NDArray) -> NDArray[np.float64]:
+    """L-BFGS for a strictly convex loss. Importing scipy.optimize takes longer than a small training run."""
+    value, gradient = loss(point)
+    history: list[tuple[NDArray, NDArray]] = []
+    for _ in range(MAX_STEPS):
+        direction, parts = -gradient, []
+        for step, change in reversed(history):
+            parts.append(step @ direction / (step @ change))
+            direction = direction - parts[-1] * change
+        if history:
+            direction *= history[-1][0] @ history[-1][1] / (history[-1][1] @ history[-1][1])
+        for (step, change), part in zip(history, reversed(parts), strict=True):
+            direction += (part - change @ direction / (step @ change)) * step
+        if -(direction @ gradient) < TOLERANCE * max(value, 1):
+            break
+        while (trial := loss(point + direction))[0] > value + 1e-4 * (direction @ gradient):
+            direction /= 2
+        history = [*history[1 - MEMORY :], (direction, trial[1] - gradient)]
+        point, (value, gradient) = point + direction, trial
+    return point
 
 
 def calibrate(
     scores: NDArray[np.floating], codes: NDArray[np.integer], cell_weights: NDArray, sizes: NDArray
 ) -> tuple[Floats, Floats]:
     """Fit a multinomial logistic regression to cells by labels. Log odds are scores @ mixing + offsets."""
-    from scipy.optimize import minimize
-
     n_labels, cells = len(sizes), np.arange(len(codes))
     spread = max(float(scores.std()), 1e-9)
     scores = np.ascontiguousarray(scores.T / spread, np.float64)  # Sums over labels then vectorise.
@@ -47,13 +69,12 @@ def calibrate(
 
     start = np.zeros(len(unit))
     start[0] = 2 / unit[0]
-    fit = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": MAX_STEPS, "ftol": 1e-4})
-    mixing, offsets = unpack(fit.x * unit)
+    mixing, offsets = unpack(minimise(loss, start) * unit)
     return np.ascontiguousarray(mixing.T / spread, np.float32), offsets.astype(np.float32)
 
 
 def least_likeness(values: Floats, codes: NDArray[np.integer], called: NDArray[np.integer]) -> NDArray:
-    """From a measure of cells by labels, give the least that a cell may have of the label that it is given."""
+    """From a measure of cells by labels, give for each label the least that its cells may have."""
     cells = np.arange(len(codes))
     usual = np.bincount(codes, values[cells, codes]) / np.bincount(codes)
     usual = np.maximum(usual, 0.1 * np.abs(usual).mean() + TINY)

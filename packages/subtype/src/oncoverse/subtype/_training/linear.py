@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression
@@ -196,10 +197,12 @@ class _Trainer:
         return model, stored, self.codes[is_stored].astype(np.int16)
 
 
+# NumPy and SciPy each bring BLAS threads, which spin against each other: 20 times slower on a busy machine.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def _fit(
     trainer: _Trainer, name: str, genes: Sequence[str], labels: list[str], sizes: NDArray[np.int64]
 ) -> tuple[LinearReference, NDArray[np.int32]]:
-    """Give the reference, and its genes' positions. `sizes` counts the cells of which the trainer has some."""
+    """Give the reference, and its genes' positions. `sizes` counts cells from before any were cut."""
     n_folds = min(int(np.ceil(N_FOLDS * ENOUGH_HELD_OUT / trainer.sizes.min())), N_FOLDS)
     truth, scores, products = map(np.concatenate, zip(*map(trainer.hold_out, range(n_folds)), strict=True))
     n_held = np.bincount(truth)

@@ -40,8 +40,8 @@ def _checked(table: pd.DataFrame, is_linear: bool) -> NDArray[np.float64]:
     values = table.to_numpy(np.float64, na_value=np.nan).T
     if len(faulty := names[~np.isfinite(values).all(axis=1) | ~values.any(axis=1)]):
         raise InputError(
-            f"The profiles {list(faulty[:10])} are all zero, or have NaN or infinite values. Drop them, or the "
-            "genes that they do not measure."
+            f"The profiles {list(faulty[:10])} are all zero, or have NaN or infinite values. Drop them, or "
+            "the genes that they do not measure."
         )
     # On a linear scale a few genes tower over the rest, whatever the unit.
     peak = np.median(values.max(axis=1) * np.sum(values > 0, axis=1) / values.sum(axis=1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,13 @@ def assign_folds(
 ) -> NDArray[np.intp]:
     """Give each labelled cell's fold, and -1 for the others."""
     cells = labels.codes >= 0
-    most = min(MAX_FOLDS, cells.sum())
+    most = min(MAX_FOLDS, int(cells.sum()))
     if samples is not None:
         samples = samples[cells].remove_unused_categories()
         if MISSING in samples.categories or len(samples.categories) < 2:
             raise InputError(
-                "To hold out samples, every labelled cell needs one, and there must be two or more; sample_key "
-                f"has {list(samples.categories[:10])}. Leave it out and give folds=5 to hold out cells."
+                "To hold out samples, every labelled cell needs one, and there must be two or more; "
+                f"sample_key has {list(samples.categories[:10])}. To hold out cells, give folds=5 instead."
             )
         most = min(most, len(samples.categories))
     n_folds = min(DEFAULT_FOLDS, most) if n_folds is None else n_folds
@@ -82,7 +83,7 @@ def cross_validate(
 ) -> dict[str, pd.DataFrame]:
     calls = pd.Index([*labels.names, UNKNOWN])
     confusions = np.zeros((folds.max() + 1, len(labels.names), len(calls)), np.intp)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for fold, confusion in enumerate(confusions):
         is_held = folds == fold
         held_out = "cells" if samples is None else ", ".join(samples[is_held].unique())

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -133,11 +133,13 @@ def train(
     matrix = expression.to_csr() if method == "sccancer2" else None
 
     def fit(labels: Labels) -> Reference:
-        options = {"name": name or label_key, "n_genes": n_genes, "n_jobs": n_jobs}
+        options: dict[str, Any] = {"name": name or label_key, "n_genes": n_genes, "n_jobs": n_jobs}
         generator = np.random.default_rng(seed)
         if matrix is None:
             positions = [genes.index(gene) for members in sets.values() for gene in members]
-            return fit_linear(expression, genes, *labels, markers=positions, rng=generator, **options)
+            return fit_linear(
+                expression, genes, labels.codes, labels.names, markers=positions, rng=generator, **options
+            )
         cells = np.flatnonzero(labels.codes >= 0)
         options |= {"markers": sets, "gene_selection": gene_selection or "entropy"}
         return fit_multinomial(
@@ -216,7 +218,7 @@ def _report_unlearnt(table: pd.DataFrame) -> None:
         )
     elif len(missed := table[table.recall == 0]):
         logger.warning(
-            "No held-out cell of these labels got its own, so expect to miss them: %s. Merge them into related "
-            "labels, or add cells.",
+            "No held-out cell of these labels got its own, so expect to miss them: %s. Merge them into "
+            "related labels, or add cells.",
             listed(missed.label.tolist(), missed.n_cells.to_numpy()),
         )
