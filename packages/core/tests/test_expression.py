@@ -290,3 +290,18 @@ def test_mudata_is_resolved_to_its_rna(tumour):
         rna_of(SimpleNamespace(mod={"a": tumour, "b": tumour}, obs=None))
     with pytest.raises(TypeError, match="got DataFrame"):
         rna_of(tumour.to_df())
+
+
+def test_a_subset_of_cells_reads_as_those_rows(monkeypatch):
+    monkeypatch.setattr("oncoverse.core.expression._rows.MAX_BLOCK_ROWS", 16)
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(2, (100, 60)).astype(np.float32)
+    expression = Expression(ad.AnnData(sparse.csr_matrix(np.log1p(counts))), scale="log1p")
+    is_kept = (rng.random(100) < 0.5) & (np.arange(100) // 32 != 1)  # Two blocks keep no cell.
+    subset = expression.of_cells(is_kept)
+    is_even = np.arange(subset.n_cells) % 2 == 0
+    np.testing.assert_allclose(subset.to_csr().toarray(), counts[is_kept], rtol=1e-4)
+    np.testing.assert_allclose(subset.of_cells(is_even).to_csr().toarray(), counts[is_kept][::2], rtol=1e-4)
+    numbers = [np.arange(rows.start, rows.stop) for rows, _ in subset.map_blocks(len)]
+    assert np.concatenate(numbers).tolist() == list(range(is_kept.sum()))
+    np.testing.assert_allclose(expression.to_csr().toarray(), counts, rtol=1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import threading
 import warnings
@@ -103,6 +104,8 @@ class Expression:
         self._source = choose_source(adata, layer, use_raw, scale)
         self.var_names = self._source.var.index
         self.genes = GeneIndex(self._source.var)
+        self._cells: NDArray[np.intp] | None = None
+        self._log_bases: dict[int, NDArray[np.float64]] = {}  # By block, so that only one pass checks it.
         source = self._source
         logger.info(
             "Reading %s%s as %s (%s): %d %s genes; %d repeated columns added to their genes.",
@@ -110,6 +113,12 @@ class Expression:
             *(source.verdict.name, source.verdict.basis),
             *(self.genes.n_genes, self.genes.species, self.genes.n_merged),
         )
+
+    def of_cells(self, is_kept: NDArray[np.bool_]) -> Expression:
+        """Read only these cells, numbered afresh. It copies their rows, so it pays for a small share."""
+        subset, cells = copy.copy(self), np.flatnonzero(is_kept)
+        subset.n_cells, subset._cells = len(cells), cells if self._cells is None else self._cells[cells]
+        return subset
 
     def provenance(self) -> dict[str, str | int]:
         """Describe what was read, in values that `uns` can store."""
@@ -168,7 +177,13 @@ class Expression:
 
         def run(read: Reader) -> tuple[slice, Result]:
             stored = read()
-            log_base = row_log_bases(stored, self._source.verdict, self._source.name)
+            if (log_base := self._log_bases.get(stored.start)) is None:
+                log_base = row_log_bases(stored, self._source.verdict, self._source.name)
+                self._log_bases[stored.start] = log_base
+            if self._cells is not None:
+                first, last = np.searchsorted(self._cells, [stored.rows.start, stored.rows.stop])
+                rows = self._cells[first:last] - stored.start
+                stored, log_base = stored.take_rows(rows)._replace(start=int(first)), log_base[rows]
             data, indices = workspace.arrays(len(stored.data) + 1)
             indptr = stored.indptr.copy()
             if keeps_columns:
