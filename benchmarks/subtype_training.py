@@ -69,6 +69,16 @@ def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
     return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)
 
 
+def macro_f1(truth: np.ndarray, calls: np.ndarray) -> float:
+    return f1_score(truth, calls, labels=np.unique(truth), average="macro")
+
+
+def doubt(result: pd.DataFrame, truth: np.ndarray) -> dict[str, float]:
+    known, is_right = result.call.to_numpy(str) != "unknown", result.call.to_numpy(str) == truth
+    error = calibration_error(result.confidence.to_numpy()[known], is_right[known])
+    return {"unknown": 1 - known.mean(), "calibration error": error}
+
+
 def compare(name: str, task: tasks.Task, cache: Path) -> dict[str, object]:
     adata = tasks.cells_of(task)
     folds = [(adata[train].copy(), adata[test].copy()) for train, test in tasks.folds_of(task, adata)]
@@ -78,13 +88,11 @@ def compare(name: str, task: tasks.Task, cache: Path) -> dict[str, object]:
             file, **{peer: np.concatenate([call(*fold) for fold in folds]) for peer, call in PEERS.items()}
         )
     ours = pd.concat([annotated(subtype.tl.train(train, "label"), test) for train, test in folds])
-    calls = {"ours": ours.call.to_numpy(str), **np.load(file)}
-    f1 = {key: f1_score(truth, call, labels=np.unique(truth), average="macro") for key, call in calls.items()}
+    calls = {"oncoverse": ours.call.to_numpy(str), **np.load(file)}
+    f1 = {key: macro_f1(truth, call) for key, call in calls.items()}
     f1["SVM"] = max(f1["SVM"], f1.pop("balanced SVM"))
-    known = calls["ours"] != "unknown"
-    error = calibration_error(ours.confidence.to_numpy()[known], (calls["ours"] == truth)[known])
     shape = {"task": name, "cells": len(truth), "labels": len(set(truth))}
-    return shape | f1 | {"unknown": 1 - known.mean(), "calibration error": error}
+    return shape | f1 | doubt(ours, truth)
 
 
 def accuracy(cache: Path) -> Targets:
@@ -94,14 +102,41 @@ def accuracy(cache: Path) -> Targets:
         mean = pd.DataFrame(rows).iloc[:, 3:].mean()
         print_table(pd.DataFrame([*rows, {"task": f"Mean, {half}", "cells": "", "labels": "", **mean}]))
         targets += [
-            (f"{half}: macro-F1 over {k}", mean.ours - mean[k], ">=", 0.02) for k in ("CellTypist", "SVM")
+            (f"{half}: macro-F1 over {k}", mean.oncoverse - mean[k], ">=", 0.02)
+            for k in ("CellTypist", "SVM")
         ]
         targets.append((f"{half}: known cells called unknown", mean.unknown, "<", 0.01))
     return targets
 
 
+def fewer_genes() -> None:
+    """Label a random share of the genes, beside a reference that was trained on just those."""
+    rows = []
+    for name in ("Bassez, subtypes", "Zilionis, dendritic (inDrop)", "Wu, 302 genes"):
+        adata = tasks.cells_of(task := tasks.HELD_OUT[name])
+        folds = [(adata[train].copy(), adata[test]) for train, test in tasks.folds_of(task, adata)]
+        truth = np.concatenate([test.obs.label.to_numpy(str) for _, test in folds])
+        whole = [subtype.tl.train(train, "label") for train, _ in folds]
+        for share in (0.5, 0.15):
+            genes = np.random.default_rng(0).random(adata.n_vars) < share
+            cut = [subtype.tl.train(train[:, genes], "label", scale="log1p") for train, _ in folds]
+            ours, retrained = (
+                pd.concat(
+                    [
+                        annotated(made, test[:, genes])
+                        for made, (_, test) in zip(references, folds, strict=True)
+                    ]
+                )
+                for references in (whole, cut)
+            )
+            row = {"task": name, "genes": genes.sum(), "macro-F1": macro_f1(truth, ours.call.to_numpy(str))}
+            row["trained on those genes"] = macro_f1(truth, retrained.call.to_numpy(str))
+            rows.append(row | doubt(ours, truth))
+    print_table(pd.DataFrame(rows))
+
+
 def transfer(_: Path) -> Targets:
-    """Label other studies, and cell types that training lacked. These have no targets."""
+    """Label other studies, cell types that training lacked, and fewer genes. These have no targets."""
     wu = tasks.cells_of(tasks.Task(tasks.WU, "major"))
     folder = studies.DATA / "subtype/centroids"
     profiles = pd.read_csv(folder / "wu2021_breast.tsv.gz", sep="\t", index_col=0)
@@ -142,6 +177,7 @@ def transfer(_: Path) -> Targets:
         ]
         rows.append((Path(file).name, len(caught), *np.mean(caught, axis=0)))
     print_table(pd.DataFrame(rows, columns=["data", "lineages left out", "unknown", "with lineage='any'"]))
+    fewer_genes()
     return []
 
 

@@ -9,14 +9,15 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 from sklearn import metrics
 from sklearn.svm import LinearSVC
 
 from oncoverse import subtype
 from oncoverse.core.errors import CoverageError, InputError, OncoverseWarning, ScaleError
 from oncoverse.core.genes._nomenclature import nomenclature
-from oncoverse.subtype._training import calibration, linear
+from oncoverse.core.modelfile import ModelFile
+from oncoverse.subtype._training import calibration, fewer_genes, linear
 from oncoverse.subtype._training.folds import grouped_folds
 from oncoverse.subtype._training.validation import summarise
 
@@ -41,6 +42,10 @@ def annotated(reference, adata, **options):
     adata = adata.copy()
     subtype.tl.annotate(adata, references=[reference], **options)
     return adata.obs.assign(call=adata.obs.tme_subtype.astype(str))
+
+
+def saved_text(file):
+    return repr([file.metadata, [array.tolist() for array in file.arrays.values()]])
 
 
 @pytest.fixture
@@ -95,10 +100,10 @@ def test_the_calibration_reaches_the_minimum_that_scipy_finds(monkeypatch):
 
     def probabilities():
         mixing, offsets = calibration.calibrate(scores, codes, np.ones(3000), np.bincount(codes))
-        return calibration.softmax(scores @ mixing + offsets)
+        return special.softmax(scores @ mixing + offsets, axis=1)
 
     ours = probabilities()
-    bayes = calibration.softmax(1.5 * scores + np.log([0.5, 0.3, 0.15, 0.05]))
+    bayes = special.softmax(1.5 * scores + np.log([0.5, 0.3, 0.15, 0.05]), axis=1)
     assert np.abs(ours - bayes).mean() < 0.015
     monkeypatch.setattr(calibration, "minimise", lambda loss, x: optimize.minimize(loss, x, jac=True).x)
     assert np.abs(ours - probabilities()).mean() < 0.003
@@ -152,6 +157,76 @@ def test_missing_genes_are_not_zeros(reference):
         annotated(reference, query[:, -12:])
 
 
+def test_a_model_for_fewer_genes_matches_training_on_them():
+    known, new = planted([400, 200, 60], fold=2.2), planted([800, 400, 120], fold=2.2, seed=1)[:, ::3]
+    derived, trained = (annotated(train(data, "label"), new) for data in (known, known[:, ::3]))
+    assert 0.7 < (trained.call == trained.label).mean() < (derived.call == derived.label).mean() + 0.02 < 0.99
+
+
+def test_new_types_are_unknown_on_fewer_genes():
+    query = planted([60, 60, 60, 0, 0, 60], seed=2)[:, np.arange(400) % 5 > 0]
+    result = annotated(train(planted([100] * 3), "label"), query)
+    is_unknown = (result.call == "unknown").groupby(result.label == "type 5").mean()
+    assert is_unknown[True] > 0.4
+    assert is_unknown[False] < 0.03
+
+
+@pytest.mark.parametrize("rank", [0, 4])
+def test_the_low_rank_inverse_is_exact(rank):
+    rng = np.random.default_rng(0)
+    factors, diagonal = rng.normal(size=(rank, 30)), rng.uniform(0.5, 2, 30)
+    left, right = fewer_genes.low_rank_inverse(factors, diagonal)
+    expected = np.linalg.inv(factors.T @ factors + np.diag(diagonal))
+    np.testing.assert_allclose(np.diag(1 / diagonal) - left.T @ right, expected, atol=1e-10)
+
+
+def test_factors_hold_shared_variation_and_no_outlying_cell():
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=300)
+    residuals = (rng.normal(size=(200, 300)) + np.outer(rng.normal(size=200), shared)).astype("f4")
+    residuals[7] = 8 * rng.normal(size=300)
+    factors, variances = fewer_genes.summarise_spread(residuals)
+    np.testing.assert_allclose(
+        variances + np.sum(factors**2, axis=0), np.mean(residuals**2, axis=0), rtol=1e-4
+    )
+
+    def share_in(rows, vector):
+        return np.sum((vector @ np.linalg.qr(rows.T)[0]) ** 2) / np.sum(vector**2)
+
+    assert share_in(factors, shared) > 0.95
+    assert share_in(np.linalg.svd(residuals)[2][: len(factors)], residuals[7]) > 0.95
+    assert share_in(factors, residuals[7]) < 0.05
+
+
+@pytest.mark.parametrize("method", ["linear", "sccancer2"])
+def test_a_saved_reference_holds_nothing_by_cell(tmp_path, method):
+    shapes = []
+    for times in (1, 2):
+        adata = planted([400 * times, 300 * times], n_genes=60)
+        adata.obs_names = "barcode" + adata.obs_names
+        made = train(
+            adata,
+            "label",
+            method=method,
+            folds=2,
+            markers={"type 0": ["made_up_0"], "type 1": ["made_up_15"]},
+        )
+        made.save(tmp_path / "own.npz")
+        file = ModelFile.load(tmp_path / "own.npz", kind=made.KIND)
+        shapes.append({name: array.shape for name, array in file.arrays.items()})
+        assert "barcode" not in saved_text(file)
+    assert shapes[0] == shapes[1]
+    assert max(length for shape in shapes[0].values() for length in shape) <= 60
+
+
+def test_sample_names_can_be_left_out_of_a_saved_reference(cells, tmp_path):
+    cells.obs["patient"] = "secret " + cells.obs.patient
+    made = train(cells, "label", sample_key="patient")
+    assert "secret a" in set(made.tables["validation"].pop("held_out"))
+    made.save(tmp_path / "own.npz")
+    assert "secret" not in saved_text(ModelFile.load(tmp_path / "own.npz", kind=made.KIND))
+
+
 def test_excluded_labels_give_way(reference, cells):
     result = annotated(reference, cells, exclude="type 0")
     assert "type 0" not in set(result.call)
@@ -178,10 +253,8 @@ def test_a_saved_reference_keeps_its_calls_and_tables(cells, tmp_path, method):
 
 def test_large_labels_are_cut_and_still_count_in_the_prior(monkeypatch):
     monkeypatch.setattr(linear, "MAX_CELLS", 450)
-    monkeypatch.setattr(linear, "MAX_STORED_CELLS", 90)
     made = train(planted([2000, 200, 50], fold=1.5), "label")
     assert made.tables["training"].n_used.tolist() == [200, 200, 50]
-    assert np.bincount(made.cell_codes).tolist() == [30, 30, 30]
     result = annotated(made, planted([2000, 200, 50], fold=1.5, seed=1))
     assert result.tme_confidence.mean() == pytest.approx((result.call == result.label).mean(), abs=0.05)
 
@@ -203,6 +276,15 @@ def test_the_lineage_of_a_rare_label_is_kept(whole_tumour):
     adata = ad.AnnData(whole_tumour.X[rows], var=whole_tumour.var)
     adata.obs["label"] = kind.to_numpy()[rows]
     assert "endothelial" in train(adata, "label", n_genes=100).lineages
+
+
+def test_lineages_are_those_of_the_labelled_cells_alone(whole_tumour, monkeypatch):
+    monkeypatch.setattr("oncoverse.core.expression._rows.MAX_BLOCK_ROWS", 64)  # Some blocks have no label.
+    adata = whole_tumour[np.argsort(whole_tumour.obs.cell_type.to_numpy(str))].copy()
+    adata.obs["label"] = adata.obs.cell_type.where(adata.obs.cell_type.isin(["Macrophage", "Endothelial"]))
+    lineages = train(adata, "label", n_genes=100).lineages
+    assert {"myeloid", "endothelial"} <= set(lineages)
+    assert lineages == train(adata[adata.obs.label.notna()], "label", n_genes=100).lineages
 
 
 def test_genes_are_found_under_other_names(tumour, tumour_reference):

@@ -16,7 +16,7 @@ from .multinomial import centred, distinct
 
 Floats = NDArray[np.float32]
 MIN_SHARED_GENES = 20
-# If the missing genes hold more than this of what sets any label apart, the model is fitted again.
+# If the missing genes hold more than this of what sets any label apart, a model is derived for the rest.
 MAX_MISSING = 0.03
 TINY = np.float32(1e-12)
 
@@ -44,9 +44,11 @@ class LinearReference(Reference):
     sizes: NDArray[np.int64]  # Each label's cells in the training data.
     # For each label, the least score and the least product with its centroid that a cell of it may have.
     least: Floats
-    # A sample of the training cells, in steps of log1p, from which to fit a model for fewer genes.
-    cells: NDArray[np.uint8]
-    cell_codes: NDArray[np.int16]
+    # What a model for fewer genes is derived from. Users share references, so nothing here is by cell.
+    factors: Floats  # Factors by genes. With `variances`, the covariance within labels.
+    variances: Floats
+    n_used: NDArray[np.int64]  # Each label's cells that were fitted, and their recall when held out.
+    recall: Floats
 
     def _arrays(self) -> Mapping[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in LinearReference.__annotations__}
@@ -58,10 +60,9 @@ class LinearReference(Reference):
         parts = np.square([self.centroids, self.centroids - self.centre])
         is_refitted = bool((parts[:, :, ~measured].sum(axis=2) > MAX_MISSING * parts.sum(axis=2)).any())
         if is_refitted:
-            from .._training.linear import refit
+            from .._training.fewer_genes import for_genes
 
-            model, genes = refit(self, np.flatnonzero(measured), query.n_jobs)
-            annotation = model._label(query, positions[genes])
+            annotation = for_genes(self, np.flatnonzero(measured))._label(query, positions[measured])
         else:
             annotation = self._label(query, positions)
         annotation.record = {"n_genes_measured": int(measured.sum()), "refitted": is_refitted}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from .._references.linear import TINY, Floats, softmax
+from .._references.linear import TINY, Floats
 
 # Prior standard deviations. Few cells then fit a common slope and a trend with the labels' sizes, and many
 # cells an offset for each label and a weight for each pair.
@@ -14,6 +14,11 @@ MAX_STEPS, MEMORY, TOLERANCE = 40, 8, 1e-4
 # A cell is unknown if it scores a margin below this share of known cells. The cut is never above a fixed part
 # of the label's usual score, which leaves room for cells of other studies.
 REJECTED, MARGIN, HIGHEST_CUT = 0.005, 0.05, 0.4
+
+
+def label_shares(sizes: NDArray) -> Floats:
+    """Weigh labels between equally and by their cells: a rare label's mean matters, but is noisy."""
+    return (np.sqrt(sizes) / np.sqrt(sizes).sum()).astype(np.float32)
 
 
 def minimise(loss: Callable[[NDArray], tuple[float, NDArray]], point: NDArray) -> NDArray[np.float64]:
@@ -42,7 +47,7 @@ def calibrate(
     scores: NDArray[np.floating], codes: NDArray[np.integer], cell_weights: NDArray, sizes: NDArray
 ) -> tuple[Floats, Floats]:
     """Fit a multinomial logistic regression to cells by labels. Log odds are scores @ mixing + offsets."""
-    n_labels, cells = len(sizes), np.arange(len(codes))
+    n_labels, truths = len(sizes), codes * len(codes) + np.arange(len(codes))  # In labels by cells, flat.
     spread = max(float(scores.std()), 1e-9)
     scores = np.ascontiguousarray(scores.T / spread, np.float64)  # Sums over labels then vectorise.
     cell_weights = cell_weights / cell_weights.mean()
@@ -59,10 +64,14 @@ def calibrate(
     def loss(steps: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         values = steps * unit
         mixing, offsets = unpack(values)
-        errors = softmax((mixing @ scores + offsets[:, None]).T).T
-        value = np.sum((values / prior_sd) ** 2) / 2 - cell_weights @ np.log(errors[codes, cells] + 1e-300)
-        errors[codes, cells] -= 1
-        errors *= cell_weights
+        errors = mixing @ scores  # Log odds, then odds, in place: fresh arrays would double the time.
+        errors += offsets[:, None]
+        errors -= errors.max(axis=0)
+        own = errors.take(truths)
+        totals = np.exp(errors, out=errors).sum(axis=0)
+        value = np.sum((values / prior_sd) ** 2) / 2 + cell_weights @ (np.log(totals) - own)
+        errors *= cell_weights / totals
+        errors.ravel()[truths] -= cell_weights
         by_pair, by_label = errors @ scores.T, errors.sum(axis=1)
         gradient = np.concatenate([[np.trace(by_pair), by_label @ trend], by_label, by_pair.ravel()])
         return value, (gradient + values / prior_sd**2) * unit
@@ -73,10 +82,18 @@ def calibrate(
     return np.ascontiguousarray(mixing.T / spread, np.float32), offsets.astype(np.float32)
 
 
-def least_likeness(values: Floats, codes: NDArray[np.integer], called: NDArray[np.integer]) -> NDArray:
-    """From a measure of cells by labels, give for each label the least that its cells may have."""
+def least_likeness(
+    values: Floats, codes: NDArray[np.integer], called: NDArray[np.integer], sizes: NDArray
+) -> NDArray:
+    """From a measure of cells by labels, give for each label the least that its cells may have.
+
+    The cells are a sample of labels of these `sizes`.
+    """
     cells = np.arange(len(codes))
     usual = np.bincount(codes, values[cells, codes]) / np.bincount(codes)
     usual = np.maximum(usual, 0.1 * np.abs(usual).mean() + TINY)
-    lowest = np.quantile(values[cells, called] / usual[called], REJECTED, method="lower")
+    relative = values[cells, called] / usual[called]
+    order = np.argsort(relative)
+    below = np.cumsum((sizes / np.bincount(codes))[codes[order]])
+    lowest = relative[order[np.searchsorted(below, REJECTED * sizes.sum())]]
     return usual * min(lowest - MARGIN, HIGHEST_CUT)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression
-from oncoverse.core.slots import MISSING, obs_groups
+from oncoverse.core.slots import MISSING, members, obs_groups
 
 from .._names import LINEAGES, UNKNOWN, UNKNOWN_LINEAGE
 from .._scope import builtin_lineages, sure_lineages
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("oncoverse")
 MIN_CELLS, MAX_LABELS = 3, 200
 LINEAGE_SHARE = 0.02  # Of one label's cells. Fewer are taken for doublets.
+LINEAGE_CELLS = 400  # Of each label, which is enough to find such a share.
 NO_LABEL, NO_EXPRESSION, TOO_FEW = "no label", "no expression", f"fewer than {MIN_CELLS} cells"
 
 
@@ -106,6 +107,11 @@ def usable(labels: Labels, expression: Expression, n_jobs: int | None) -> tuple[
 
 def lineages_of(labels: Labels, expression: Expression, n_jobs: int | None) -> tuple[str, ...]:
     """Name the lineages that any label has, however rare. None, if the built-in reference cannot tell."""
+    is_read = np.zeros(len(labels.codes), np.bool_)
+    for cells in members(labels.codes, len(labels.names)):
+        is_read[np.random.default_rng(0).permutation(cells)[:LINEAGE_CELLS]] = True
+    if is_read.mean() < 0.5:  # Or copying the cells would cost more than it saves.
+        expression, labels = expression.of_cells(is_read), Labels(labels.codes[is_read], labels.names)
     annotation = builtin_lineages(expression, n_jobs)
     if annotation is None:
         return ()

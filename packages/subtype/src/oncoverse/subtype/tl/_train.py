@@ -100,7 +100,7 @@ def train(
         For `"linear"`: each label's cells, how many were used, and their recall when held out.
     `validation`, `labels`, `confusion`
         After cross-validation: accuracy, kappa and macro-F1, pooled and by fold; precision, recall and F1 by
-        label; and the cells of each label by call.
+        label; and the cells of each label by call. With `sample_key`, `validation` names the samples.
     """
     _check_options(method, gene_selection, n_genes, name)
     lineages = None if lineage is None else _read_lineages(lineage)
