@@ -100,20 +100,23 @@ def docs(session: nox.Session) -> None:
 
 @nox.session(python=PYTHONS[NEWEST])
 def build(session: nox.Session) -> None:
-    """Build into dist/; then, outside the checkout, install from the wheels and from git, and classify."""
+    """Build into dist/; then, outside the checkout, install from the wheels and from git, and label cells."""
     shutil.rmtree("dist", ignore_errors=True)
     for name in PACKAGES:
         session.run("uv", "build", "--quiet", "--no-sources", "--out-dir", "dist", f"packages/{name}")
-    core, malignant, meta = (
-        str(next(ROOT.glob(f"dist/oncoverse{part}-*.whl"))) for part in ("_core", "_malignant", "")
+    core, malignant, subtype, meta = (
+        str(next(ROOT.glob(f"dist/oncoverse{part}-*.whl")))
+        for part in ("_core", "_malignant", "_subtype", "")
     )
-    if Path(malignant).stat().st_size > 5e6:
-        session.error("The malignant wheel is over 5 MB.")
+    for wheel in (malignant, subtype):
+        if Path(wheel).stat().st_size > 5e6:
+            session.error(f"{Path(wheel).name} is over 5 MB.")
     url = f"git+{ROOT.as_uri()}"
     routes = [
         (NEWEST, "core", [core]),
         (sorted(PYTHONS)[len(PYTHONS) // 2], "malignant", [core, malignant]),
-        (NEWEST, "malignant", [core, malignant, meta]),
+        (OLDEST, "subtype", [core, subtype]),
+        (NEWEST, "malignant", [core, malignant, subtype, meta]),
         (OLDEST, "malignant", [f"{url}#subdirectory=packages/{name}" for name in ("core", "malignant")]),
         (OLDEST, "malignant", [url]),
     ]
@@ -127,9 +130,12 @@ def build(session: nox.Session) -> None:
 
 @nox.session(python=PYTHONS[OLDEST])
 def train(session: nox.Session) -> None:
-    """Train the malignant model, and one without each study, from the real data."""
+    """Train a shipped model, and those for its validation: `./run train` for malignant, or `-- subtype`."""
     install_peers(session)
-    session.run("python", "packages/malignant/training/train.py", *session.posargs)
+    if session.posargs == ["subtype"]:
+        session.run("python", "packages/subtype/training/build_reference.py")
+    else:
+        session.run("python", "packages/malignant/training/train.py", *session.posargs)
 
 
 @nox.session(python=PYTHONS[OLDEST])
@@ -138,3 +144,12 @@ def bench(session: nox.Session) -> None:
     install_peers(session)
     name, *options = session.posargs or ["speed"]
     session.run("python", f"benchmarks/{name}.py", *options)
+
+
+@nox.session(python=PYTHONS[OLDEST], name="bench-subtype")
+def bench_subtype(session: nox.Session) -> None:
+    """Measure subtype beside CellTypist: `./run bench-subtype -- speed`, or `accuracy`, `training`..."""
+    peers = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "subtype-peers")
+    session.install("--no-sources", "-e", "packages/core", "-e", "packages/subtype", *peers)
+    name, *options = session.posargs or ["speed"]
+    session.run("python", f"benchmarks/subtype_{name}.py", *options)

@@ -27,7 +27,7 @@ PAIRS = (
 TARGET_SIZES = (20_000, 200_000)
 
 
-def write_input(folder: Path, n_cells: int, logged: bool) -> None:
+def write_input(folder: Path, n_cells: int, logged: bool, total: float = 1e6) -> None:
     """Redraw real cells, each molecule kept with probability 0.8 so that no two are the same."""
     parts = [ad.read_h5ad(studies.DATA / f"malignant/{name}.h5ad") for name in SOURCES]
     real = ad.concat(parts, join="outer", index_unique="-")
@@ -40,7 +40,7 @@ def write_input(folder: Path, n_cells: int, logged: bool) -> None:
         block.eliminate_zeros()
         block.sort_indices()
         if logged:
-            block.data = np.log1p(block.data * np.repeat(1e6 / block.sum(axis=1).A1, np.diff(block.indptr)))
+            block.data = np.log1p(block.data * np.repeat(total / block.sum(axis=1).A1, np.diff(block.indptr)))
         blocks.append(block.astype(np.float32))
     matrix = sparse.vstack(blocks, format="csr")
     for part in ("data", "indices", "indptr"):

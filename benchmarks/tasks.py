@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -24,6 +26,14 @@ def prepare(name: str, gene_sets: GeneSets, logged: bool) -> Task:
         from oncoverse import malignant
 
         return partial(malignant.tl.classify, sample_key=None if name == "classify" else "sample")
+    if name.startswith("annotate"):
+        from oncoverse import subtype
+
+        return partial(subtype.tl.annotate, references=name.split()[1])
+    if name == "celltypist":
+        import celltypist
+
+        return partial(celltypist.annotate, model=os.environ["PEER_MODEL"])
     if name == "aeacus":
         from aeacus import Profiler
 
@@ -50,12 +60,17 @@ def megabytes(field: str) -> float:
     return int(line.split()[1]) * 1024 / 1e6
 
 
-def main(name: str, folder: Path, repeats: int) -> None:
+def read_input(folder: Path) -> tuple[ad.AnnData, dict[str, Any]]:
     about = json.loads((folder / "about.json").read_text())
     arrays = tuple(np.load(folder / f"{part}.npy") for part in ("data", "indices", "indptr"))
     matrix = sparse.csr_matrix(arrays, shape=(len(arrays[2]) - 1, len(about["genes"])))
     adata = ad.AnnData(matrix, var=pd.DataFrame(index=about["genes"]))
     adata.obs["sample"] = pd.Categorical(np.arange(adata.n_obs) // CELLS_PER_SAMPLE)
+    return adata, about
+
+
+def main(name: str, folder: Path, repeats: int) -> None:
+    adata, about = read_input(folder)
     with_input = megabytes("VmRSS")
     start = time.perf_counter()
     task = prepare(name, about["gene_sets"], about["logged"])

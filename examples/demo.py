@@ -1,4 +1,4 @@
-"""Classify the bundled tumour sample, print a summary and save figures."""
+"""Label the bundled tumour sample, print a summary and save figures."""
 
 import sys
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from oncoverse import core, malignant
+from oncoverse import core, malignant, subtype
 
 MARKERS = {
     "epithelial": ["EPCAM", "KRT8", "KRT18", "KRT19", "CLDN4"],
@@ -43,17 +43,25 @@ def main(folder: Path) -> None:
         adata.obsm["score_ucell"].groupby(adata.obs["malignancy"], observed=True).mean().round(2), end="\n\n"
     )
 
+    subtype.tl.annotate(adata)
+    subtype.tl.marker_expression(adata)
+    print("Lineages by the source's cell type, and the commonest subtypes:")
+    print(pd.crosstab(adata.obs["cell_type"], adata.obs["tme_lineage"]).to_string(), end="\n\n")
+    print(adata.obs["tme_subtype"].value_counts().head(12).to_string(), end="\n\n")
+
     folder.mkdir(parents=True, exist_ok=True)
     plots = {
-        "scores": malignant.pl.scores(adata, "cell_type"),
-        "composition": malignant.pl.composition(adata),
-        "embedding": malignant.pl.embedding(adata),
-        "genes": malignant.pl.genes(adata),
-        "copy_number": malignant.pl.cnv_heatmap(adata),
+        "malignant_scores": malignant.pl.scores(adata, "cell_type"),
+        "malignant_composition": malignant.pl.composition(adata),
+        "malignant_embedding": malignant.pl.embedding(adata),
+        "malignant_genes": malignant.pl.genes(adata),
+        "malignant_copy_number": malignant.pl.cnv_heatmap(adata),
+        "subtype_embedding": subtype.pl.embedding(adata).axes[0],
+        "subtype_markers": subtype.pl.marker_expression(adata),
     }
     for name, ax in plots.items():
         plt.sca(ax)
-        plt.savefig(folder / f"malignant_{name}.png", dpi=130)
+        plt.savefig(folder / f"{name}.png", dpi=130)
     print(f"Figures are in {folder}/")
 
 

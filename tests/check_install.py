@@ -20,6 +20,9 @@ if sys.argv[1] == "core":
     except ModuleNotFoundError as error:
         hint = str(error)
     assert "oncoverse-malignant" in hint
+elif sys.argv[1] == "subtype":
+    onco.subtype.tl.annotate(adata)
+    score = adata.obs["tme_lineage"] == "epithelial"
 else:
     onco.malignant.tl.classify(adata)
     score = adata.obs["malignancy_score"]

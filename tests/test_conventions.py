@@ -40,7 +40,7 @@ OPTIONS = {
 }
 CANCER = {"label_key": "cell_type", "malignant_labels": "Epithelial"}
 SETS = {"T/NK cells": ["CD3D", "NKG7", "CD2"]}
-tl = onco.malignant.tl
+tl, tme = onco.malignant.tl, onco.subtype.tl
 
 
 def after(first, tool, **options):
@@ -65,8 +65,18 @@ TOOLS = {
     "malignant.tl.progression": after(
         tl.classify, tl.progression, stage_key="stage", order=["early", "late"], sample_key="donor"
     ),
+    "subtype.tl.annotate": partial(
+        tme.annotate, references=["builtin", "sccancer2"], cluster_key="cell_type"
+    ),
+    "subtype.tl.similarity": after(tme.annotate, tme.similarity, label_keys="cell_type"),
+    "subtype.tl.composition": after(tme.annotate, tme.composition, sample_key="sample"),
+    "subtype.tl.tissue_preference": after(
+        tme.annotate, tme.tissue_preference, tissue_key="stage", sample_key="donor"
+    ),
+    "subtype.tl.marker_expression": after(tme.annotate, tme.marker_expression),
 }
-DOWNLOADING = {"malignant.tl.cell_states", "malignant.tl.stemness"}
+FIRST_PARAMETERS = {"malignant.pl.importance": "model", "subtype.pl.confusion": "reference"}
+DOWNLOADING = {"malignant.tl.cell_states", "malignant.tl.stemness", "subtype.tl.annotate"}
 
 
 @pytest.fixture(params=TOOLS)
@@ -84,7 +94,7 @@ def as_text(values):
 
 def test_every_tool_is_exercised_here():
     # train writes nothing, and returns a model.
-    assert {*TOOLS, "malignant.tl.train"} == {name for name in PUBLIC if ".tl." in name}
+    assert {*TOOLS, "malignant.tl.train", "subtype.tl.train"} == {name for name in PUBLIC if ".tl." in name}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -96,7 +106,7 @@ def test_signature_and_documentation(name):
         parameters[option].kind is inspect.Parameter.KEYWORD_ONLY for option in OPTIONS & set(parameters)
     )
     if group in ("tl", "pl", "get"):
-        assert next(iter(parameters)) == ("model" if name == "malignant.pl.importance" else "adata")
+        assert next(iter(parameters)) == FIRST_PARAMETERS.get(name, "adata")
     if group == "pl":
         assert "ax" in parameters
     assert all(re.search(rf"\b{parameter}\b", function.__doc__) for parameter in parameters)
@@ -150,10 +160,11 @@ def run_python(*arguments, **options):
     ).stdout
 
 
-def test_classifying_imports_no_heavy_library():
+def test_classifying_and_annotating_import_no_heavy_library():
     code = (
-        "import sys; from oncoverse import core, malignant;"
+        "import sys; from oncoverse import core, malignant, subtype;"
         "malignant.tl.classify(core.datasets.ovarian_tumour());"
+        "subtype.tl.annotate(core.datasets.ovarian_tumour());"
         "heavy = {'torch', 'scanpy', 'squidpy', 'sklearn', 'xgboost', 'decoupler', 'matplotlib.pyplot'};"
         "print(sorted(heavy & set(sys.modules)))"
     )
@@ -162,7 +173,7 @@ def test_classifying_imports_no_heavy_library():
 
 def test_the_demo_writes_its_figures(tmp_path):
     assert "Epithelial" in run_python(str(ROOT / "examples/demo.py"), str(tmp_path))
-    assert len(list(tmp_path.glob("*.png"))) == 5
+    assert len(list(tmp_path.glob("*.png"))) == 7
 
 
 PAGES = {

@@ -9,7 +9,6 @@ from oncoverse.core.expression import Expression, _rows
 from oncoverse.malignant._models.network import default_network
 from oncoverse.malignant._models.scorer import Scorer
 from oncoverse.malignant._recipes import finetune
-from oncoverse.malignant._recipes.chosen_cells import ChosenCells
 
 
 def tuned(adata, label_key="label", **options):
@@ -111,7 +110,7 @@ def test_chosen_cells_score_as_they_do_among_all(tumour, monkeypatch):
     chosen = np.r_[np.zeros(100), np.ones(100), np.arange(100) % 3 == 0].astype(bool)
     network, whole = default_network(), Expression(tumour)
     expected = network.predict(whole, network.locate(whole), None, 1).scores[chosen]
-    np.testing.assert_array_equal(network.call(ChosenCells(whole, chosen), 2).scores, expected)
+    np.testing.assert_array_equal(network.call(whole.of_cells(chosen), 2).scores, expected)
 
 
 def test_validation_scores_each_cell_once_and_explains_none(relabelled, monkeypatch):

@@ -1,7 +1,8 @@
 """Turn every source into whole profiles on one scale, without the mark of its study.
 
-For each gene, a profile's log level is fitted as a sum over its subtype's ancestors, plus an effect of its source.
-The fit fills in the genes that a source lacks: a template has 2,000, and the state profiles have none of chrX.
+For each gene, a profile's log level is fitted as a sum over its subtype's ancestors, plus an effect of its
+source. The fit fills in the genes that a source lacks: a template has 2,000, and the state profiles lack chrX
+genes such as FOXP3.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from oncoverse.subtype._vocabulary import tree, vocabulary
 
 Floats = NDArray[np.float32]
 
-N_GENES = 4096
+N_GENES = 5120
 FLOOR = 0.05  # Counts per 10,000 added before a log.
 MIN_CELLS = 8
 # These follow the protocol, the donor or the clone more than the cell type.
@@ -25,6 +26,7 @@ IGNORED = (
 )
 # Their authors centred these Smart-seq2 data, so only the contrasts between labels mean anything.
 CENTRED_TEMPLATES = ("T_cell_colorectal2018", "T_cell_liver", "T_cell_lung")
+CONTRAST_GAIN = 1.3  # Brings those of CD8A, CCL5 and FOXP3 near to the other sources'.
 
 TREE = tree()
 # The tree with one more root, for other cell types.
@@ -52,6 +54,17 @@ def _universe(sources: list[Source]) -> pd.Index:
     return genes[~genes.str.match(IGNORED)]
 
 
+def training_rows(source: Source, usable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Leave out carcinoma states with more vimentin than keratin, which would make epithelium a catch-all."""
+    matrix, symbols = source.linear
+    balance = matrix @ (symbols.str.match(r"KRT\d|EPCAM").astype(float) - (symbols == "VIM"))
+    of_label = pd.Series(balance).groupby(source.adata.obs["label"].to_numpy(str)).transform("sum")
+    return (
+        usable[source.nodes]
+        & ~((source.nodes == TREE.names.get_loc("epithelial cell")) & (of_label < 0)).to_numpy()
+    )
+
+
 def _rows(
     source: Source, genes: pd.Index, kept: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray, NDArray, NDArray]:
@@ -77,7 +90,7 @@ def _as_levels(template: Floats, like: Floats) -> Floats:
 
 
 def _log_levels(sources: list[Source], genes: pd.Index, usable: NDArray[np.bool_]) -> list[tuple]:
-    parts = [(source, *_rows(source, genes, usable[source.nodes])) for source in sources]
+    parts = [(source, *_rows(source, genes, training_rows(source, usable))) for source in sources]
     parts = [part for part in parts if len(part[1])]
     whole = [(values, nodes, seen) for source, values, nodes, _, seen in parts if source.kind == "profiles"]
     typical = sum(values.mean(axis=0) for values, *_ in whole) / np.maximum(
@@ -92,7 +105,7 @@ def _log_levels(sources: list[Source], genes: pd.Index, usable: NDArray[np.bool_
     logs = []
     for source, values, nodes, reliability, measured in parts:
         if source.name in CENTRED_TEMPLATES:
-            values = (values * measured.sum() + 0.3) ** 0.6 - FLOOR
+            values, reliability = (values * measured.sum() + 0.3) ** CONTRAST_GAIN - FLOOR, reliability / 2
         elif source.kind == "template":
             for row, node in zip(values, nodes, strict=True):
                 kinship = WITHIN[whole_nodes] @ WITHIN[node].astype(int)

@@ -11,15 +11,19 @@ from torch import nn
 from oncoverse.subtype._references.network import NetworkReference
 
 NAME = "builtin"
-STEPS, BATCH = 2500, 256
+STEPS, BATCH = 3000, 256
 FIRST_WIDTH, SECOND_WIDTH, COVERAGE_WIDTH = 160, 96, 16
-LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.1
+LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.25
 LINEAGE_WEIGHT = 2.0
 INPUT_GAIN = 10.0  # A vector of length 1 has small entries.
 # The logs of a cell's number of genes and of its length are centred on these.
 CENTRES = (5.5, 3.2)
+# A cell is unknown if the logit of other cell types leads by this, on a panel and on a whole transcriptome.
+# Each rejects about 1% of the development studies' cells.
+UNKNOWN_MARGINS = (-1.25, 0.5)
 
 PARENTS = np.append(TREE.parents, -1)
+ARE_SIBLINGS = torch.from_numpy(PARENTS[:, None] == PARENTS).float()
 
 
 class Network(nn.Module):
@@ -53,14 +57,14 @@ class Network(nn.Module):
 
 def log_shares(logits: torch.Tensor) -> torch.Tensor:
     """Give the log of each node's softmax among its siblings."""
-    families, family = np.unique(PARENTS, return_inverse=True)
-    outside = torch.from_numpy(np.where(families[:, None] == PARENTS, 0, -1e9).astype(np.float32))
-    return logits - (logits[:, None] + outside).logsumexp(2)[:, family]
+    logits = logits.clamp(-30, 30)
+    return logits - (logits.exp() @ ARE_SIBLINGS).log()
 
 
 def fit(sources: list[Source], *, without: tuple[str, ...] = (), seed: int = 0) -> NetworkReference:
     """Train on these sources, leaving out every cell and profile of the lineages in `without`."""
     torch.set_num_threads(1)  # So that any machine adds in the same order.
+    torch.set_flush_denormal(True)
     torch.manual_seed(seed)
     usable = np.append(~TREE.under(without), [True, False])
     profiles = harmonise(sources, usable)
@@ -102,4 +106,5 @@ def _pack(network: Network, genes: list[str], studies: list[str]) -> NetworkRefe
         hidden_bias=weights["hidden.bias"],
         output_weights=weights["output.weight"],
         output_bias=weights["output.bias"],
+        unknown_margins=np.array(UNKNOWN_MARGINS, dtype=np.float32),
     )

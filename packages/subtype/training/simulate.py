@@ -1,22 +1,22 @@
-"""Draw training cells from profiles and from real cells, as other platforms, panels and tumours might show them."""
+"""Draw training cells from profiles and real cells, as other platforms and tumours might show them."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from harmonise import IS_DIVERSE, LINEAGE, TREE, WITHIN, Floats, Profiles
+from harmonise import IS_DIVERSE, LINEAGE, TREE, WITHIN, Floats, Profiles, training_rows
 from numpy.typing import NDArray
 from programmes import PROGRAMMES
-from sources import OTHER_CELL_TYPE, Source
+from sources import OTHER_CELL_TYPE, Source, gene_spans
 
 from oncoverse.core.compute import kernel
 
-# How often each lineage is drawn, then other cell types. Subtypes share it by `COMMONNESS`, which is 1 if not given.
-LINEAGE_MIX = (0.29, 0.08, 0.22, 0.08, 0.09, 0.15, 0.09)
+# How often each lineage is drawn, then other cell types. Subtypes share it by `COMMONNESS`, by default 1.
+LINEAGE_MIX = (0.29, 0.08, 0.22, 0.08, 0.09, 0.15, 0.2)
 COMMONNESS = {
-    "CD4 T memory": 2.5, "CD4 T naive": 1.5, "Treg": 2.5, "CD4 T cytotoxic": 0.5, "CD4 Th17": 0.4,
+    "CD4 T memory": 2.5, "CD4 T naive": 1.5, "Treg": 1.8, "CD4 T cytotoxic": 0.5, "CD4 Th17": 0.4,
     "CD8 T effector memory": 2.5, "CD8 T resident memory": 1.5, "CD8 T exhausted": 1.5, "CD8 T naive": 0.6,
-    "CD8 MAIT": 0.3, "CD8 T proliferating": 0.2, "gamma-delta T cell": 0.4, "germinal centre B cell": 0.3,
+    "CD8 MAIT": 0.3, "CD8 T proliferating": 0.2, "gamma-delta T cell": 0.2, "germinal centre B cell": 0.3,
     "memory B cell": 1.5, "plasma cell": 2, "cDC2": 1.5, "CD14 monocyte": 1.5, "C1QC macrophage": 1.5,
     "CXCL10 macrophage": 0.5, "proliferating macrophage": 0.2, "proliferating endothelial cell": 0.1,
     "alveolar fibroblast": 0.4, "melanocytic cell": 0.1,
@@ -26,12 +26,16 @@ CYCLING_FORMS = {
     "macrophage": "proliferating macrophage",
     "blood endothelial cell": "proliferating endothelial cell",
 }
-REAL_SHARE = 0.2
+REAL_SHARE = 0.12
 INVENTED_SHARE_OF_OTHERS = 0.7
+EXCLUSIVE = 0.3
+KEPT_MARKERS = (0.1, 1.8)
+NOVEL = (0.5, 1)
 PANEL_SHARE = 0.25
-GENE_NOISE = 0.5
-AMBIENT = 0.05
-SIBLING_MIX = (-0.2, 0.3)
+GENE_NOISE = 0.6
+TREND_SPREADS = (0.35, 0.12)
+AMBIENT = 0.06
+SIBLING_MIX = (-0.25, 0.25)
 SHAPES = (0.25, 0.5, 1.0, 2.0, 4.0)  # Of the gamma noise from cell to cell.
 MAX_REAL_CELLS = 2000
 TABLE = 1 << 20
@@ -68,18 +72,24 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float, size: int | 
 
 
 def _invent_cell_types(profiles: Profiles, chance: NDArray, rng: np.random.Generator, n: int) -> Floats:
-    """Keep of a profile only what other lineages share, and add genes of its own.
+    """Make sisters of the known cell types: most of what sets a profile apart moves to other genes.
 
     From these the network learns that a lineage needs evidence for it, and is not just the nearest one.
     """
     lineage, invented = LINEAGE[profiles.nodes], []
+    elsewhere = {own: np.quantile(profiles.levels[lineage != own], 0.95, axis=0) for own in set(lineage)}
     for own in rng.choice(len(lineage), n, p=chance):
         others = chance * (lineage != lineage[own])
         shared = profiles.levels[rng.choice(len(lineage), rng.integers(1, 5), p=others / others.sum())]
-        levels = np.minimum(profiles.levels[own], shared.max(axis=0))
-        novel = rng.choice(len(levels), rng.integers(10, 150))
-        levels[novel] += _log_uniform(rng, 0.5, 20, len(novel))
-        invented.append(levels * rng.uniform(1, 1.5))
+        levels = profiles.levels[own]
+        excess = np.maximum(levels - shared.max(axis=0), 0)
+        # Sisters keep the genes that are merely raised more often than those that are exclusive.
+        sharing = np.minimum(elsewhere[lineage[own]] / (levels + 1e-6) / EXCLUSIVE, 1)
+        kept = rng.uniform(*KEPT_MARKERS) * (0.15 + 0.85 * sharing)
+        moved = excess * (rng.random(len(levels)) > kept)
+        invented.append(
+            levels - moved + rng.permutation(moved) * (rng.random(len(levels)) < rng.uniform(*NOVEL))
+        )
     return np.array(invented, dtype=np.float32)
 
 
@@ -107,7 +117,7 @@ class Simulator:
         self.relevance = np.sqrt(chance @ (logs - chance @ logs) ** 2).astype(np.float32) + np.float32(0.01)
         self.ambient = self._soups(profiles)
 
-        invented = _invent_cell_types(profiles, chance, rng, 1500)
+        invented = _invent_cell_types(profiles, chance, rng, 6000)
         is_other = profiles.nodes == OTHER_CELL_TYPE
         each_invented = INVENTED_SHARE_OF_OTHERS * chance[is_other].sum() / len(invented)
         chance = np.append(
@@ -131,12 +141,12 @@ class Simulator:
         self.source = np.append(
             [-1] * len(nodes), np.repeat(range(len(cells)), [len(part[0]) for part in cells])
         )
-        self.masks = np.array([self._mask(logs, profiles.nodes) for _ in range(3000)])
+        # Panels hold markers of many cell types.
+        ranked = (np.sort(logs[rng.choice(len(logs), 150)], axis=0) for _ in range(30))
+        marking = [levels[-3] - levels[75] + 0.02 for levels in ranked]
+        self.masks = np.array([self._mask(marks) for marks in marking * 100])
 
-        mixes = rng.normal(size=(512, len(profiles.source_effects))) * (
-            rng.random((512, len(profiles.source_effects))) < 0.2
-        )
-        self.gains = np.exp(np.clip(mixes @ profiles.source_effects, -2.5, 2.5)).astype(np.float32)
+        self.gains = self._platforms(profiles)
         self.programmes = np.array(
             [[levels.get(gene, 0) for gene in genes] for levels in PROGRAMMES.values()], np.float32
         )
@@ -164,6 +174,15 @@ class Simulator:
             np.float32
         )
 
+    def _platforms(self, profiles: Profiles) -> Floats:
+        """Each gene's gain on invented platforms: the sources' effects, and trends in length and level."""
+        rng, shape = self.rng, (1024, len(profiles.source_effects))
+        trends = np.log([gene_spans(profiles.genes), self.typical + 0.3])
+        trends = (trends - trends.mean(axis=1, keepdims=True)) / trends.std(axis=1, keepdims=True)
+        logs = (rng.normal(size=shape) * (rng.random(shape) < 0.2)) @ profiles.source_effects
+        logs += rng.normal(scale=TREND_SPREADS, size=(len(logs), 2)) @ trends
+        return np.exp(np.clip(logs, -2.5, 2.5)).astype(np.float32)
+
     def _partners(self, nodes: NDArray[np.intp], chance: NDArray) -> NDArray[np.intp]:
         """Near relatives of each profile, to blend with: real cells lie on a continuum."""
         kinship = WITHIN.astype(int) @ WITHIN.T
@@ -177,7 +196,7 @@ class Simulator:
 
     def _real_cells(self, source: Source, genes: pd.Index, usable: NDArray[np.bool_]) -> tuple[NDArray, ...]:
         values, measured = source.on(genes)
-        rows = self.rng.permutation(np.flatnonzero(usable[source.nodes] & values.any(axis=1)))[
+        rows = self.rng.permutation(np.flatnonzero(training_rows(source, usable) & values.any(axis=1)))[
             :MAX_REAL_CELLS
         ]
         values, nodes = values[rows], source.nodes[rows]
@@ -188,16 +207,11 @@ class Simulator:
         chance = np.where(IS_DIVERSE[nodes], 0.5, 1) / np.sqrt(np.bincount(nodes)[nodes])
         return values, nodes, depth, chance, measured
 
-    def _mask(self, logs: Floats, nodes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def _mask(self, marking: Floats) -> NDArray[np.bool_]:
         """The genes that a file might have: all, the better expressed, the variable ones, or a panel."""
         rng, n_genes = self.rng, len(self.typical)
         if rng.random() < PANEL_SHARE:
-            # Panels hold markers of many cell types.
-            peaks = np.sort(logs[rng.choice(len(nodes), 150)], axis=0)
-            size, odds = (
-                _log_uniform(rng, 80, 900, 1)[0],
-                (peaks[-3] - peaks[75] + 0.02) ** rng.uniform(1.5, 3.5),
-            )
+            size, odds = _log_uniform(rng, 80, 900, 1)[0], marking ** rng.uniform(1.5, 3.5)
         elif (kind := rng.random()) < 0.55:
             size, odds = n_genes * rng.uniform(0.9, 1.03), np.ones(n_genes)
         elif kind < 0.8:
@@ -244,7 +258,7 @@ class Simulator:
         levels *= pick(self.gains)
         levels *= self.biases[np.where(is_real, 0, rng.integers(3, size=n)), starts()]
 
-        depth = np.where(is_full_length, _log_uniform(rng, 2e3, 4e4, n), _log_uniform(rng, 300, 12e3, n))
+        depth = np.where(is_full_length, _log_uniform(rng, 2e3, 4e4, n), _log_uniform(rng, 200, 12e3, n))
         depth *= np.where(is_panel, _log_uniform(rng, 1, 3, n), 1)
         depth = np.where(is_real, self.depth[rows] * _log_uniform(rng, 0.4, 4, n), depth)
         whole = np.where(is_real, self.typical.sum(), levels.sum(axis=1))

@@ -1,4 +1,4 @@
-"""The labelled cells, state profiles and templates that the built-in reference is trained and validated on."""
+"""The labelled cells, state profiles and templates that train and validate the built-in reference."""
 
 import os
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from oncoverse.core.expression import Expression, Scale
+from oncoverse.core.genes import GeneIndex
 from oncoverse.subtype._vocabulary import harmonised, label_table, tree
 
 DATA = Path(os.environ.get("ONCOVERSE_TEST_DATA", Path(__file__).parents[4] / "shared")) / "data"
@@ -22,7 +23,7 @@ DATA = Path(os.environ.get("ONCOVERSE_TEST_DATA", Path(__file__).parents[4] / "s
 # The demo sample comes from this study, so the shipped reference never sees any of it.
 DEMO_STUDY = "qian2020"
 # Design choices were made on these studies alone. The others were scored once the design was fixed.
-DEVELOPMENT_STUDIES = ("wu2021", "moncada2020", "zheng2017")
+DEVELOPMENT_STUDIES = ("wu2021", "moncada2020", "zheng2017", "bassez2021")
 OTHER_CELL_TYPE = len(tree().names)  # The code of cells that belong to no lineage.
 UNUSED = -1
 
@@ -91,3 +92,19 @@ def load_sources(*, with_protein_atlas: bool = True) -> Iterator[Source]:
     for name, study in label_table()[["source", "study"]].drop_duplicates().itertuples(index=False):
         if with_protein_atlas or name != "normal_cell_types":
             yield Source(name, study, *_read(name))
+
+
+def gene_spans(genes: pd.Index) -> NDArray[np.float64]:
+    """Give each gene's length in the genome, or the median if it is not known."""
+    table = pd.read_csv(
+        DATA / "malignant/reference/gene_positions_grch38.tsv.gz", sep="\t", dtype={"chrom": str}
+    )
+    index = GeneIndex(table.set_index("symbol"))
+    spans = (table.end - table.start).groupby(index.gene_of_column).max()
+    found = spans.reindex(index.locate_symbols(list(genes)))
+    return found.fillna(found.median()).to_numpy()
+
+
+def fold_path(left_out: str) -> Path:
+    """Where the reference lies that was trained without a study or a lineage."""
+    return Path(__file__).parents[3] / f"build/subtype_folds/{left_out.replace('/', '_')}.npz"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from oncoverse.core.lazy import lazy_modules
 
 if TYPE_CHECKING:
-    from . import datasets, io, pl, tl
+    from . import datasets, get, io, pl, tl
     from ._references.base import Reference
 
 __version__ = version("oncoverse-subtype")
-__all__ = ["Reference", "datasets", "io", "pl", "tl"]
+__all__ = ["Reference", "datasets", "get", "io", "pl", "tl"]
 _find_module, __dir__ = lazy_modules(__name__, __all__)
 
 

@@ -23,7 +23,8 @@ _SYNONYMS = {
     "myeloid": ("DC", "granulocyte", "mono/macro"),
     "endothelial": ("EC", "endothelium", "endo"),
     "fibroblast": ("CAF", "myofibroblast", "PVL", "perivascular", "fibro"),
-    "epithelial": ("epithelium", "malignant", "cancer", "tumour", "tumor", "cancer epithelial", "normal epithelial"),
+    "epithelial": ("epithelium", "malignant", "cancer", "tumour", "tumor", "melanoma",
+                   "cancer epithelial", "normal epithelial"),
     UNKNOWN: ("other", "unassigned", "NA", "nan", "", MISSING),
 }  # fmt: skip
 

@@ -6,14 +6,12 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Expression
 
-from ._names import LINEAGES, UNKNOWN_LINEAGE
+from ._names import UNKNOWN_LINEAGE
 from ._references.base import Annotation, Query
 from ._references.loading import builtin
 
 # Only a lineage that is this sure keeps a cell from a reference.
 SURE = 0.9
-# A lineage is present if it has this share of the cells, or this many of them.
-MIN_SHARE, ENOUGH_CELLS = 0.003, 20
 
 
 def builtin_lineages(expression: Expression, n_jobs: int | None) -> Annotation | None:
@@ -31,13 +29,3 @@ def sure_lineages(annotation: Annotation) -> NDArray[np.int8]:
     return np.where(annotation.lineage_confidence >= SURE, annotation.lineage, UNKNOWN_LINEAGE).astype(
         np.int8
     )
-
-
-def lineages_present(expression: Expression, cells: NDArray[np.bool_], n_jobs: int | None) -> tuple[str, ...]:
-    """Name the lineages among these cells. None are named if the built-in reference cannot tell."""
-    annotation = builtin_lineages(expression, n_jobs)
-    if annotation is None:
-        return ()
-    counts = np.bincount(sure_lineages(annotation)[cells], minlength=UNKNOWN_LINEAGE + 1)
-    least = min(MIN_SHARE * cells.sum(), ENOUGH_CELLS)
-    return tuple(name for name, count in zip(LINEAGES, counts, strict=False) if count >= least)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ._names import LINEAGES
 
 
-def _read(name: str) -> pd.DataFrame:
+def read_table(name: str) -> pd.DataFrame:
     with (files("oncoverse.subtype") / f"data/{name}.tsv").open("rb") as file:
         return pd.read_csv(file, sep="\t", comment="#", dtype=object, keep_default_na=False)
 
@@ -19,12 +19,12 @@ def _read(name: str) -> pd.DataFrame:
 @cache
 def vocabulary() -> pd.DataFrame:
     """Give a row a subtype, each after its parent. Callers share the table, so they must not change it."""
-    return _read("vocabulary").set_index("subtype")
+    return read_table("vocabulary").set_index("subtype")
 
 
 @cache
 def label_table() -> pd.DataFrame:
-    return _read("labels")
+    return read_table("labels")
 
 
 @cache
@@ -55,7 +55,7 @@ class Tree:
         self.depth = self.within.sum(axis=1) - 1
 
     def under(self, names: Iterable[str]) -> NDArray[np.bool_]:
-        """Mark the subtypes and lineages that are named, with their descendants. Other names are passed over."""
+        """Mark the named subtypes and lineages, with their descendants. Other names are passed over."""
         names = list(names)
         named = self.names.isin(names)
         named[self.roots] |= np.isin(LINEAGES, names)

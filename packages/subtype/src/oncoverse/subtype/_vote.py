@@ -17,13 +17,15 @@ QUORUM = 1 / 3
 def descend(votes: NDArray, start: NDArray[np.integer], subtypes: Tree) -> tuple[NDArray, NDArray]:
     """From each row's start, step to the child that most of the votes below back, for as long as one does.
 
-    `votes` counts the labels of each row. A coarser label abstains. Returns the subtype reached, and the share
-    that agrees with it among the votes that do not abstain.
+    `votes` counts the labels of each row. A coarser label abstains. Returns the subtype reached, and the
+    share that agrees with it among the votes that do not abstain.
     """
     support = votes.astype(np.float32) @ subtypes.within.astype(np.float32)
     total = votes.sum(axis=1)
     node, abstaining = start.astype(np.intp), np.zeros(len(votes))
-    for child in np.flatnonzero(subtypes.parents >= 0):  # Parents come first, so one sweep reaches the leaves.
+    for child in np.flatnonzero(
+        subtypes.parents >= 0
+    ):  # Parents come first, so one sweep reaches the leaves.
         parent = subtypes.parents[child]
         rows = np.flatnonzero(node == parent)
         backing, coarser = support[rows, child], votes[rows, parent]
@@ -60,9 +62,9 @@ def consensus(columns: Mapping[str, pd.Categorical], lineage: NDArray[np.int8]) 
 
 def count_votes(clusters: pd.Categorical, codes: NDArray[np.integer], n_labels: int) -> NDArray[np.intp]:
     shape = (len(clusters.categories), n_labels)
-    return np.bincount(np.ravel_multi_index((clusters.codes, codes), shape), minlength=np.prod(shape)).reshape(
-        shape
-    )
+    return np.bincount(
+        np.ravel_multi_index((clusters.codes, codes), shape), minlength=np.prod(shape)
+    ).reshape(shape)
 
 
 def vote_in_clusters(annotation: Annotation, clusters: pd.Categorical, is_harmonised: bool) -> Annotation:
@@ -72,7 +74,10 @@ def vote_in_clusters(annotation: Annotation, clusters: pd.Categorical, is_harmon
     """
     labels = annotation.labels
     votes = count_votes(clusters, labels.codes, len(labels.categories))
-    names, votes = list(labels.categories[labels.categories != UNKNOWN]), votes[:, labels.categories != UNKNOWN]
+    names, votes = (
+        list(labels.categories[labels.categories != UNKNOWN]),
+        votes[:, labels.categories != UNKNOWN],
+    )
     if is_harmonised:
         subtypes = tree()
         votes = pd.DataFrame(votes, columns=names).reindex(columns=subtypes.names, fill_value=0).to_numpy()

@@ -12,7 +12,6 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 from .._labels import UNLABELLED
 from .._metrics import METRICS, seven_metrics
 from .._models.base import Model
-from .chosen_cells import ChosenCells
 from .datasets import LabelledData, check_both_classes
 
 Fit = Callable[[Sequence[LabelledData]], Model]
@@ -95,7 +94,7 @@ def _held_out_scores(
         model = fit(rest)
         return np.concatenate(
             [
-                model.call(ChosenCells(data.expression, cells), n_jobs).scores
+                model.call(data.expression.of_cells(cells), n_jobs).scores
                 for data, cells in zip(rest, held, strict=True)
                 if cells.any()
             ]

@@ -99,8 +99,8 @@ class Reference(ABC):
 
     @classmethod
     def _from_file(cls, file: ModelFile) -> Self:
-        about = dict(file.metadata) | {"lineages": tuple(file.metadata["lineages"])}
-        arrays = {name: array for name, array in file.arrays.items() if "." not in name}
+        about: dict[str, Any] = dict(file.metadata) | {"lineages": tuple(file.metadata["lineages"])}
+        arrays: dict[str, Any] = {name: array for name, array in file.arrays.items() if "." not in name}
         return cls(**about, **arrays, tables=read_tables(file))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -121,8 +121,8 @@ class Reference(ABC):
             raise CoverageError(
                 f"Too few shared genes: the data measure {n_measured} of the {len(positions):,} genes of the "
                 f"reference {self.name!r}, which needs {least}. var_names start with "
-                f"{list(expression.var_names[:3])}; they should be gene symbols or Ensembl ids. If the object "
-                "was cut to variable genes, pass one that has them all."
+                f"{list(expression.var_names[:3])}; they should be gene symbols or Ensembl ids. If the "
+                "object was cut to variable genes, pass one that has them all."
             )
 
     def __repr__(self) -> str:

@@ -24,6 +24,7 @@ MIN_SHARED_GENES = 50
 # A cell must detect this many of the measured genes, and this share of them.
 MIN_DETECTED, MIN_DETECTED_SHARE = 3, 0.005
 MIN_LINEAGE_CONFIDENCE = 0.5
+MARGIN_SIZES = (400, 2500)  # Measured genes of a panel, and of a transcriptome.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +32,7 @@ class NetworkReference(Reference):
     """A cell's log expression, scaled to length 1, passes through two hidden layers.
 
     The first also learns which genes are measured, so that a gene that a panel lacks is not taken for silent.
-    There is an output for each of `labels`, and a last one, a sibling of the lineages, for any other cell type.
+    There is an output for each of `labels`, and a last one, beside the lineages, for any other cell type.
     """
 
     parents: NDArray[np.int16]
@@ -46,6 +47,7 @@ class NetworkReference(Reference):
     hidden_bias: Floats
     output_weights: Floats
     output_bias: Floats
+    unknown_margins: Floats  # By how much the last output must lead, at each of `MARGIN_SIZES`.
 
     KIND = "subtype-network"
     IS_HARMONISED = True
@@ -59,9 +61,9 @@ class NetworkReference(Reference):
 
     @cached_property
     def _children(self) -> NDArray[np.intp]:
-        """List each subtype's children. The last row has the lineages, and the output for other cell types."""
-        parents = np.append(self.parents, -1) % (len(self.parents) + 1)
-        children = np.full((len(parents), np.bincount(parents).max() + 1), -1)
+        """List each subtype's children. The last row has the lineages."""
+        parents = self.parents % (len(self.parents) + 1)
+        children = np.full((len(parents) + 1, np.bincount(parents).max() + 1), -1)
         for node, row in enumerate(children):
             own = np.flatnonzero(parents == node)
             row[: len(own)] = own
@@ -92,11 +94,12 @@ class NetworkReference(Reference):
         n_measured = int(np.sum(positions >= 0))
         least_detected = max(MIN_DETECTED, MIN_DETECTED_SHARE * n_measured)
         score, blocked = self.scorer(positions >= 0), self.tree.under(query.exclude)
+        margin = float(np.interp(np.log(n_measured), np.log(MARGIN_SIZES), self.unknown_margins))
 
         def label(block: Block) -> tuple[NDArray, ...]:
             given = None if query.lineage is None else query.lineage[block.rows]
             logits = score(block)
-            lineage, lineage_confidence, reason = self._lineages(logits, given)
+            lineage, lineage_confidence, reason = self._lineages(logits, given, margin)
             root = self.tree.roots[lineage % UNKNOWN_LINEAGE]
             node, confidence = self._descend(logits, root, lineage_confidence, blocked, query.min_confidence)
             reason[blocked[root] & (reason == Reason.NONE)] = Reason.EXCLUDED
@@ -118,21 +121,24 @@ class NetworkReference(Reference):
         choose_child(logits, self._children, node, best, share)
         return best, share
 
-    def _lineages(self, logits: Floats, given: NDArray[np.int8] | None) -> tuple[NDArray, Floats, NDArray]:
+    def _lineages(
+        self, logits: Floats, given: NDArray[np.int8] | None, margin: float
+    ) -> tuple[NDArray, Floats, NDArray]:
         reason = np.full(len(logits), Reason.NONE, dtype=np.int8)
         if given is not None:
             reason[given == UNKNOWN_LINEAGE] = Reason.OTHER_LINEAGE
             return given, np.ones(len(logits), np.float32), reason
         best, share = self._best_child(logits, np.full(len(logits), len(self.labels)))
-        lineage = np.append(self.tree.lineage, UNKNOWN_LINEAGE)[best]
-        reason[share < MIN_LINEAGE_CONFIDENCE] = Reason.BETWEEN_LINEAGES
-        reason[lineage == UNKNOWN_LINEAGE] = Reason.UNLIKE_THE_REFERENCE
-        return lineage, share, reason
+        lead = np.minimum(logits[:, -1] - logits[np.arange(len(best)), best], 50)
+        confidence = 1 / (1 / share + np.exp(lead))
+        reason[confidence < MIN_LINEAGE_CONFIDENCE] = Reason.BETWEEN_LINEAGES
+        reason[lead > margin] = Reason.UNLIKE_THE_REFERENCE
+        return self.tree.lineage[best], confidence, reason
 
     def _descend(
         self, logits: Floats, node: NDArray[np.intp], confidence: Floats, blocked: NDArray, least: float
     ) -> tuple[NDArray[np.int16], Floats]:
-        """Step to the likeliest child for as long as it is allowed and its probability is at least `least`."""
+        """Step to the likeliest child for as long as it is allowed and has the probability `least`."""
         for _ in range(self.tree.depth.max()):
             child, share = self._best_child(logits, node)
             steps = (child >= 0) & ~blocked[child] & (confidence * share >= least)

@@ -16,7 +16,7 @@ from oncoverse.core.downloads import SCCANCER, Download, cache_folder, fetch_all
 from oncoverse.core.genes import GeneIndex
 
 from .._names import LINEAGES
-from .._vocabulary import _read, harmonised, tree
+from .._vocabulary import harmonised, read_table, tree
 from .atlases import AtlasSet
 from .multinomial import distinct
 
@@ -57,7 +57,7 @@ def downloads() -> list[Download]:
             sha256,
             LICENCE,
         )
-        for name, _, lineage, sha256 in _read("sccancer2").to_numpy()
+        for name, _, lineage, sha256 in read_table("sccancer2").to_numpy()
     ]
 
 
@@ -123,7 +123,7 @@ def _load(_cache: Path) -> AtlasSet:
     for row, (positions, weights) in zip(type_weights, starmap(located, vectors), strict=True):
         row[positions] = weights
     template_genes, values = zip(*(located(genes, values) for genes, _, values in templates), strict=True)
-    atlases = _read("sccancer2").drop(columns="sha256")
+    atlases = read_table("sccancer2").drop(columns="sha256")
     atlases["label"] = pd.Series([labels for _, labels, _ in templates])
     atlases = atlases.explode("label", ignore_index=True)
     types = pd.DataFrame(TYPES.items(), columns=["type", "lineage"], dtype=object)

@@ -1,9 +1,5 @@
-from importlib import import_module
+"""Tables that ship with the package."""
 
-__all__ = []
+from ._tables import label_mapping, vocabulary
 
-
-def __getattr__(name):
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = ["label_mapping", "vocabulary"]

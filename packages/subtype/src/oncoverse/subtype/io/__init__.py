@@ -1,9 +1,5 @@
-from importlib import import_module
+"""Read files."""
 
-__all__ = []
+from ._read_markers import read_markers
 
-
-def __getattr__(name):
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = ["read_markers"]

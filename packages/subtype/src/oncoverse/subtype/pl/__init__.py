@@ -1,9 +1,19 @@
-from importlib import import_module
+"""Plots of what the tools wrote."""
 
-__all__ = []
+from ._composition import composition
+from ._confusion import confusion
+from ._embedding import embedding
+from ._marker_expression import marker_expression
+from ._similarity import similarity
+from ._similarity_map import similarity_map
+from ._tissue_preference import tissue_preference
 
-
-def __getattr__(name):
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = [
+    "composition",
+    "confusion",
+    "embedding",
+    "marker_expression",
+    "similarity",
+    "similarity_map",
+    "tissue_preference",
+]

@@ -1,9 +1,10 @@
-from importlib import import_module
+"""Tools that label cells, train references and compare labels."""
 
-__all__ = []
+from ._annotate import annotate
+from ._composition import composition
+from ._marker_expression import marker_expression
+from ._similarity import similarity
+from ._tissue_preference import tissue_preference
+from ._train import train
 
-
-def __getattr__(name):
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = ["annotate", "composition", "marker_expression", "similarity", "tissue_preference", "train"]

@@ -87,7 +87,7 @@ def annotate(
         carcinoma and melanoma cells) or `unknown`; and its probability, if the built-in reference gave it.
     `obs["tme_subtype"]`, `obs["tme_confidence"]`
         The label and the probability that it is right; NaN for an unknown cell. For `"sccancer2"` it is
-        the share of the atlases that agree.
+        the share of the atlases that agree, and NaN for NK and epithelial cells, which have no atlas.
     `obs["tme_reason"]`
         Why the subtype is `unknown`; missing for the other cells.
     `obsm["tme_labels"]`
@@ -149,13 +149,13 @@ def annotate(
     logger.info("%d of %d cells are unknown.", np.sum(result.reason != Reason.NONE), adata.n_obs)
 
 
-def _named(codes: Any, names: Sequence[str]) -> pd.Categorical:
-    return pd.Categorical.from_codes(codes, pd.Index(names, dtype=object)).remove_unused_categories()
+def _named(codes: Any, names: Sequence[str]) -> pd.Categorical[Any]:
+    return pd.Categorical.from_codes(codes, pd.Index(list(names), dtype=object)).remove_unused_categories()
 
 
 def _resolve(references: Source | Sequence[Source]) -> dict[str, Reference]:
     """Open each reference, and give it a name that no other has."""
-    sources = references if isinstance(references, list | tuple) else [references]
+    sources: Sequence[Any] = references if isinstance(references, list | tuple) else [references]
     if not sources:
         raise InputError("references is empty. Give 'builtin', 'sccancer2' or a trained reference.")
     chosen: dict[str, Reference] = {}

@@ -1,0 +1,5 @@
+"""Read results back."""
+
+from ._rolled_up import rolled_up
+
+__all__ = ["rolled_up"]
