@@ -57,6 +57,7 @@ def dense_probabilities(reference, adata):
     coverage = [
         *relevance / np.linalg.norm(relevance) @ reference.coverage_projection,
         np.log(measured.mean()),
+        *0.2 * (measured[reference.key_genes] - measured[reference.key_genes].mean()),
     ]
     sizes = np.c_[np.ones(len(logs)), np.log1p((logs > 0).sum(1)), np.log1p(length)]
     first = logs / length[:, None] @ (reference.projection * reference.projection_scale)
@@ -213,6 +214,71 @@ def test_a_later_reference_labels_the_lineages_that_the_first_is_not_for(whole_t
     assert (obs.tme_subtype == labelled.tme_subtype)[sure & ~is_mine].all()
     assert list(adata.obsm["tme_labels"]) == ["builtin", "builtin_2"]
     assert adata.obsm["tme_labels"]["builtin"][sure & ~is_mine].isna().all()
+
+
+@pytest.fixture(scope="module")
+def of_t_cells(whole_tumour, labelled):
+    cells = whole_tumour[labelled.tme_lineage == "T/NK"].copy()
+    cells.obs["depth"] = np.where(
+        cells.X.getnnz(axis=1) > np.median(cells.X.getnnz(axis=1)), "deep", "shallow"
+    )
+    return subtype.tl.train(cells, "depth")
+
+
+def test_a_reference_of_t_cells_labels_no_tumour_cell_even_if_its_lineage_is_unknown(
+    whole_tumour, of_t_cells
+):
+    adata = whole_tumour.copy()
+    obs = results(adata, references=of_t_cells)
+    is_labelled = (obs.tme_subtype != "unknown").groupby(adata.obs.cell_type, observed=True).mean()
+    assert ((obs.tme_lineage == "unknown") & (adata.obs.cell_type == "Epithelial")).sum() > 10
+    assert is_labelled["T_cell"] > 0.9
+    assert is_labelled[["Epithelial", "Fibroblast"]].max() < 0.02
+    assert list(adata.obsm["tme_labels"]) == ["depth_predicted"]
+
+
+def test_an_excluded_lineage_is_unknown_to_every_reference(whole_tumour, labelled, of_t_cells):
+    obs = results(whole_tumour.copy(), references=[of_t_cells, "builtin"], exclude=["T/NK", "myeloid"])
+    assert set(obs.tme_reason[labelled.tme_lineage.isin(["T/NK", "myeloid"])]) == {"excluded"}
+
+
+@pytest.mark.parametrize("options", [{}, {"lineage_key": "cell_type"}])
+def test_cells_without_a_cluster_keep_their_labels(whole_tumour, options):
+    adata = whole_tumour.copy()
+    adata.obs["some"] = adata.obs.cell_type.where(adata.obs.cell_type == "Macrophage")
+    alone, voted, outside = (
+        results(adata, **options),
+        results(adata, cluster_key="some", **options),
+        adata.obs.some.isna(),
+    )
+    pd.testing.assert_frame_equal(voted[outside], alone[outside])
+    assert voted.tme_subtype[~outside].nunique() < alone.tme_subtype[~outside].nunique()
+
+
+def test_what_is_in_the_way_is_kept(tumour):
+    tumour.obsm["tme_labels"] = np.ones((300, 2))
+    tumour.uns["leiden"] = {"params": {"resolution": 1}}
+    annotate(tumour)
+    annotate(tumour)
+    assert {key for key in tumour.obsm if "tme" in key} == {"tme_labels", "tme_labels_previous"}
+    with pytest.raises(InputError, match="annotate did not write"):
+        annotate(tumour, key_added="leiden")
+    with pytest.raises(InputError, match="which is an input"):
+        annotate(tumour, lineage_key="tme_lineage")
+    tumour.obs["mine"] = "髓系"
+    with pytest.raises(InputError, match="not known as lineages"):
+        annotate(tumour, lineage_key="mine")
+
+
+def test_counts_mark_unresolved_parents_and_never_split_a_trained_label(whole_tumour):
+    adata = whole_tumour.copy()
+    annotate(adata)
+    subtype.tl.composition(adata)
+    counts = adata.uns["composition"]["labels"].set_index("label").n_cells
+    assert counts["macrophage (unresolved)"] == (adata.obs.tme_subtype == "macrophage").sum()
+    annotate(adata, references=subtype.tl.train(adata, "cell_type"))
+    subtype.tl.composition(adata)
+    assert adata.uns["composition"]["labels"].label.is_unique
 
 
 def test_mouse_cells_are_labelled_with_a_caveat(tumour, labelled):

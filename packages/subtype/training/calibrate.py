@@ -45,11 +45,15 @@ def score(reference: NetworkReference, source: Source) -> HeldOut:
 
 
 def _loss(temperature: float, level: int, sets: list[HeldOut]) -> float:
-    """The log loss at a level's branchings. A file counts by the root of its size, up to 1,000 cells."""
-    total = 0.0
+    """Brier's score at a level's branchings, which a few mislabelled cells cannot decide, as they do log loss.
+
+    A file counts by the root of its size, up to 1,000 cells.
+    """
+    total, siblings = 0.0, PARENTS[:, None] == PARENTS
     for held_out in sets:
         odds = np.exp(held_out.logits.astype(float) / temperature + PRIOR_SHIFT)
-        losses = -np.log(odds / (odds @ (PARENTS[:, None] == PARENTS)))
+        shares = odds / (odds @ siblings)
+        losses = shares**2 @ siblings - 2 * shares
         losses = losses[WITHIN[held_out.nodes] & (level == LEVEL) & ~(IS_DIVERSE & (PARENTS >= 0))]
         total += losses.mean() * np.sqrt(min(len(losses), 1000)) if len(losses) else 0
     return total

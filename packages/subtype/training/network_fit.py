@@ -5,22 +5,23 @@ import torch
 from harmonise import TREE, WITHIN, harmonise
 from numpy.typing import NDArray
 from simulate import Batch, Simulator
-from sources import Source
+from sources import OTHER_CELL_TYPE, Source
 from torch import nn
 
-from oncoverse.subtype._references.network import NetworkReference
+from oncoverse.subtype._references.network import KEY_GAIN, NetworkReference
+from oncoverse.subtype._vocabulary import vocabulary
 
 NAME = "builtin"
 STEPS, BATCH = 3000, 256
 FIRST_WIDTH, SECOND_WIDTH, COVERAGE_WIDTH = 160, 96, 16
-LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.25
+LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.1
 LINEAGE_WEIGHT = 2.0
 INPUT_GAIN = 10.0  # A vector of length 1 has small entries.
 # The logs of a cell's number of genes and of its length are centred on these.
 CENTRES = (5.5, 3.2)
 # A cell is unknown if the logit of other cell types leads by this, on a panel and on a whole transcriptome.
 # Each rejects about 1% of the development studies' cells.
-UNKNOWN_MARGINS = (-1.25, 0.5)
+UNKNOWN_MARGINS = (-0.5, 1.75)
 
 PARENTS = np.append(TREE.parents, -1)
 ARE_SIBLINGS = torch.from_numpy(PARENTS[:, None] == PARENTS).float()
@@ -29,13 +30,16 @@ ARE_SIBLINGS = torch.from_numpy(PARENTS[:, None] == PARENTS).float()
 class Network(nn.Module):
     """`NetworkReference`, in torch."""
 
-    def __init__(self, typical: NDArray[np.float32], relevance: NDArray[np.float32]) -> None:
+    def __init__(
+        self, typical: NDArray[np.float32], relevance: NDArray[np.float32], key_genes: NDArray[np.intp]
+    ) -> None:
         super().__init__()
         self.typical, self.relevance = torch.from_numpy(typical), torch.from_numpy(relevance)
+        self.key_genes = key_genes
         self.projection = nn.Linear(len(typical), FIRST_WIDTH)
         self.sizes = nn.Linear(2, FIRST_WIDTH, bias=False)
         self.coverage_projection = nn.Linear(len(typical), COVERAGE_WIDTH, bias=False)
-        self.coverage = nn.Linear(COVERAGE_WIDTH + 1, FIRST_WIDTH, bias=False)
+        self.coverage = nn.Linear(COVERAGE_WIDTH + 1 + len(key_genes), FIRST_WIDTH, bias=False)
         self.hidden = nn.Linear(FIRST_WIDTH, SECOND_WIDTH)
         self.output = nn.Linear(SECOND_WIDTH, len(PARENTS))
         for layer in (self.sizes, self.coverage):
@@ -48,10 +52,12 @@ class Network(nn.Module):
         length = logs.norm(dim=1).clamp(min=1e-6)
         sizes = torch.stack([n_detected, length], 1).log1p() - torch.tensor(CENTRES)
         log_share = measured.mean(1, keepdim=True).log()
+        keys = measured[:, self.key_genes]
+        keys = KEY_GAIN * (keys - keys.mean(1, keepdim=True))
         relevance = measured.mul_(self.relevance)
         coverage = self.coverage_projection(relevance) / relevance.norm(dim=1, keepdim=True)
         first = self.projection(logs.mul_(INPUT_GAIN / length[:, None]))
-        first = first + self.sizes(sizes) + self.coverage(torch.cat([coverage, log_share], 1))
+        first = first + self.sizes(sizes) + self.coverage(torch.cat([coverage, log_share, keys], 1))
         return self.output(self.hidden(first.relu()).relu())
 
 
@@ -69,14 +75,18 @@ def fit(sources: list[Source], *, without: tuple[str, ...] = (), seed: int = 0) 
     usable = np.append(~TREE.under(without), [True, False])
     profiles = harmonise(sources, usable)
     simulator = Simulator(profiles, sources, usable, np.random.default_rng(seed))
-    network = Network(simulator.typical, simulator.relevance)
+    key_genes = np.flatnonzero(profiles.genes.isin(" ".join(vocabulary().markers).split()))
+    network = Network(simulator.typical, simulator.relevance, key_genes)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=STEPS, pct_start=0.1)
     # A label counts at each branching above it, so a coarse one trains only those.
     paths = torch.from_numpy((WITHIN * np.where(PARENTS < 0, LINEAGE_WEIGHT, 1)).astype(np.float32))
     for _ in range(STEPS):
         batch = simulator.draw(BATCH)
-        loss = -(log_shares(network(batch)) * paths[batch.nodes]).sum(1).mean()
+        logits = network(batch)
+        # The real cells are all of known types. They must not teach that looking real is a sign of one.
+        logits[batch.is_real, OTHER_CELL_TYPE] = -30
+        loss = -(log_shares(logits) * paths[batch.nodes]).sum(1).mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -101,6 +111,7 @@ def _pack(network: Network, genes: list[str], studies: list[str]) -> NetworkRefe
         offsets=np.vstack([bias, weights["sizes.weight"]]),
         gene_relevance=network.relevance.numpy(),
         coverage_projection=weights["coverage_projection.weight"].astype(np.float16),
+        key_genes=network.key_genes.astype(np.int32),
         coverage_weights=weights["coverage.weight"],
         hidden_weights=weights["hidden.weight"],
         hidden_bias=weights["hidden.bias"],

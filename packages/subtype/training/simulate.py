@@ -19,7 +19,7 @@ COMMONNESS = {
     "CD8 MAIT": 0.3, "CD8 T proliferating": 0.2, "gamma-delta T cell": 0.2, "germinal centre B cell": 0.3,
     "memory B cell": 1.5, "plasma cell": 2, "cDC2": 1.5, "CD14 monocyte": 1.5, "C1QC macrophage": 1.5,
     "CXCL10 macrophage": 0.5, "proliferating macrophage": 0.2, "proliferating endothelial cell": 0.1,
-    "alveolar fibroblast": 0.4, "melanocytic cell": 0.1,
+    "alveolar fibroblast": 0.4, "melanocytic cell": 0.15,
 }  # fmt: skip
 CYCLING_FORMS = {
     "CD8 T cell": "CD8 T proliferating",
@@ -34,6 +34,7 @@ NOVEL = (0.5, 1)
 PANEL_SHARE = 0.25
 GENE_NOISE = 0.6
 TREND_SPREADS = (0.35, 0.12)
+ALIKE = 0.8
 AMBIENT = 0.06
 SIBLING_MIX = (-0.25, 0.25)
 SHAPES = (0.25, 0.5, 1.0, 2.0, 4.0)  # Of the gamma noise from cell to cell.
@@ -45,6 +46,7 @@ class Batch(NamedTuple):
     values: Floats
     measured: NDArray[np.bool_]
     nodes: NDArray[np.intp]
+    is_real: NDArray[np.bool_]
 
 
 @kernel
@@ -111,9 +113,12 @@ class Simulator:
     ) -> None:
         self.rng, genes = rng, profiles.genes
         in_study = pd.Series(profiles.weights).groupby([profiles.studies, profiles.nodes]).transform("size")
-        chance = _node_chances(profiles.nodes, profiles.weights / np.sqrt(in_study.to_numpy()))
-        self.typical = (chance @ profiles.levels).astype(np.float32) + np.float32(0.01)
         logs = np.log1p(profiles.levels)
+        # A kind of epithelium with one profile, such as the liver's, must not drown among dozens from breast.
+        look_alikes = np.sum(np.corrcoef(logs) > ALIKE, axis=1)
+        crowding = np.where(IS_DIVERSE[profiles.nodes], look_alikes, in_study)
+        chance = _node_chances(profiles.nodes, profiles.weights / np.sqrt(crowding))
+        self.typical = (chance @ profiles.levels).astype(np.float32) + np.float32(0.01)
         self.relevance = np.sqrt(chance @ (logs - chance @ logs) ** 2).astype(np.float32) + np.float32(0.01)
         self.ambient = self._soups(profiles)
 
@@ -196,9 +201,8 @@ class Simulator:
 
     def _real_cells(self, source: Source, genes: pd.Index, usable: NDArray[np.bool_]) -> tuple[NDArray, ...]:
         values, measured = source.on(genes)
-        rows = self.rng.permutation(np.flatnonzero(training_rows(source, usable) & values.any(axis=1)))[
-            :MAX_REAL_CELLS
-        ]
+        kept = training_rows(source, usable) & (source.nodes != OTHER_CELL_TYPE) & values.any(axis=1)
+        rows = self.rng.permutation(np.flatnonzero(kept))[:MAX_REAL_CELLS]
         values, nodes = values[rows], source.nodes[rows]
         share = self.typical[measured].sum()
         values *= share / values.sum(axis=1, keepdims=True)
@@ -266,4 +270,4 @@ class Simulator:
         levels *= measured
         _draw_counts(levels, self.uniform, self.normal, starts())
         levels[is_full_length] *= self.amplification[starts()[is_full_length]]
-        return Batch(levels, measured, nodes)
+        return Batch(levels, measured, nodes, is_real)

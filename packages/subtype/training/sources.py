@@ -22,8 +22,11 @@ DATA = Path(os.environ.get("ONCOVERSE_TEST_DATA", Path(__file__).parents[4] / "s
 
 # The demo sample comes from this study, so the shipped reference never sees any of it.
 DEMO_STUDY = "qian2020"
-# Design choices were made on these studies alone. The others were scored once the design was fixed.
-DEVELOPMENT_STUDIES = ("wu2021", "moncada2020", "zheng2017", "bassez2021")
+# The design was tuned on these studies. The others were scored before its last changes, and after.
+DEVELOPMENT_STUDIES = (
+    *("wu2021", "moncada2020", "zheng2017", "bassez2021"),
+    *("puram2017", "li2017", "baron2016", "gambardella2022", "neftel2019"),
+)
 OTHER_CELL_TYPE = len(tree().names)  # The code of cells that belong to no lineage.
 UNUSED = -1
 

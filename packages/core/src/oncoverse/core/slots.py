@@ -43,6 +43,16 @@ def earlier_params(adata: AnnData, key: str) -> Mapping[str, Any]:
     return record.get("params", {}) if isinstance(record, Mapping) else {}
 
 
+def keep_previous(slot: Any, name: str, slot_name: str) -> None:
+    kept = f"{name}_previous"
+    while kept in slot:
+        kept += "_"
+    slot[kept] = slot[name]
+    logger.warning(
+        "%s[%r] was already there. Its old values are now in %s[%r].", slot_name, name, slot_name, kept
+    )
+
+
 def write_columns(
     adata: AnnData, key: str, columns: Mapping[str, Any], *, is_rerun: bool | None = None
 ) -> None:
@@ -55,11 +65,7 @@ def write_columns(
         is_rerun = isinstance(record, Mapping) and "params" in record
     for name, values in columns.items():
         if name in adata.obs and not is_rerun:
-            kept = f"{name}_previous"
-            while kept in adata.obs:
-                kept += "_"
-            adata.obs[kept] = adata.obs[name]
-            logger.warning("obs[%r] was already there. Its old values are now in obs[%r].", name, kept)
+            keep_previous(adata.obs, name, "obs")
         adata.obs[name] = values
 
 

@@ -3,11 +3,11 @@
 import colorsys
 from collections.abc import Iterable
 from functools import cache
-from itertools import cycle
+from itertools import chain, count
 
 from oncoverse.core.slots import MISSING
 
-from ._names import LINEAGE_COLOURS, LINEAGES, UNKNOWN
+from ._names import LINEAGE_COLOURS, LINEAGES, UNKNOWN, UNRESOLVED
 from ._vocabulary import vocabulary
 
 # Okabe and Ito's colours, then from Paul Tol's muted and light schemes. The first seven differ the most.
@@ -30,8 +30,8 @@ def label_colours(labels: Iterable[str]) -> list[str]:
 
 
 def distinct_colours(labels: Iterable[str]) -> list[str]:
-    """Give each label the next colour of the palette, which repeats. Unknown is grey."""
-    palette = cycle(PALETTE)
+    """Give each label the next colour of the palette, and then shades of them. Unknown is grey."""
+    palette = chain(PALETTE, (_shade(colour, place) for place in count(2) for colour in PALETTE))
     return [_GREYS.get(label) or next(palette) for label in labels]
 
 
@@ -43,6 +43,7 @@ def _fixed_colours() -> dict[str, str]:
         name: _shade(of_lineage[lineage], place)
         for name, lineage, place in zip(table.index, table.lineage, places, strict=True)
     }
+    shades |= {name + UNRESOLVED: shade for name, shade in shades.items()}
     return shades | of_lineage | _GREYS
 
 

@@ -10,8 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import cross_count
 from oncoverse.core.errors import InputError
-from oncoverse.core.slots import MAX_GROUPS, as_groups, check_few, few_groups
+from oncoverse.core.slots import MAX_GROUPS, MISSING, as_groups, check_few, few_groups
+
+from ._names import UNKNOWN, UNRESOLVED
+from ._vocabulary import tree
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -50,6 +54,21 @@ def read_labels(adata: AnnData, column: str, key: str, argument: str = "label_ke
         f"{argument}={column!r} is not a column of obs or of obsm['{key}_labels']. Run subtype.tl.annotate "
         f"first, or name one of {[*list(adata.obs)[:30], *references]}."
     )
+
+
+def mark_unresolved(labels: pd.Categorical) -> pd.Categorical:
+    """Rename a built-in subtype that stands beside finer ones, or its count would pass for that of them all."""
+    subtypes, names = tree(), labels.categories.drop([UNKNOWN, MISSING], errors="ignore")
+    nodes = subtypes.names.get_indexer(names)
+    if (nodes < 0).any():
+        return labels
+    has_finer = subtypes.within[np.ix_(nodes, nodes)].sum(axis=0) > 1
+    return labels.rename_categories({name: name + UNRESOLVED for name in names[has_finer]})
+
+
+def is_nested(labels: pd.Categorical, lineages: pd.Categorical) -> bool:
+    counts = cross_count((labels.codes, lineages.codes), (len(labels.categories), len(lineages.categories)))
+    return bool(np.all(np.sum(counts > 0, axis=1)[~labels.categories.isin([UNKNOWN, MISSING])] <= 1))
 
 
 def lineage_column(adata: AnnData, lineage_key: str | None, key: str) -> str | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ._names import LINEAGES, UNKNOWN, UNKNOWN_LINEAGE, Reason
 from ._references.base import Annotation, Query, Reference
-from ._scope import builtin_lineages, sure_lineages
+from ._scope import builtin_lineages, is_outside
 from ._vocabulary import tree
 from ._vote import vote_in_clusters
 
@@ -34,18 +34,20 @@ def label_cells(
         if name not in own:
             own[name] = reference.predict(replace(query, lineage=lineage))
         if reference.lineages and lineage is not None:
-            codes = [LINEAGES.index(name) for name in reference.lineages]
-            # Where a lineage was only predicted, and not surely, the reference decides for itself.
-            settled, allowed = (
-                (lineage, codes) if guide is None else (sure_lineages(guide), [*codes, UNKNOWN_LINEAGE])
+            own[name] = _without(
+                own[name], is_outside(reference.lineages, lineage, guide), Reason.OTHER_LINEAGE
             )
-            own[name] = _without(own[name], ~np.isin(settled, allowed))
+    for name in [name for name, reference in references.items() if reference.IS_HARMONISED][:1]:
+        is_excluded = own[name].reason == Reason.EXCLUDED  # A whole lineage, so no reference may label them.
+        for other in [other for other, reference in references.items() if not reference.IS_HARMONISED]:
+            own[other] = _without(own[other], is_excluded, Reason.EXCLUDED)
 
     final = {name: own[name] for name in references}
     confidence = None if guide is None else guide.lineage_confidence
     if clusters is not None:
         if query.lineage is not None:  # The user's lineages stand, so each votes apart.
-            clusters = pd.Categorical(clusters.codes.astype(np.int64) * (UNKNOWN_LINEAGE + 1) + query.lineage)
+            parts = clusters.codes.astype(np.int64) * (UNKNOWN_LINEAGE + 1) + query.lineage
+            clusters = pd.Categorical(np.where(clusters.isna(), np.nan, parts))
         final = {
             name: vote_in_clusters(final[name], clusters, references[name].IS_HARMONISED) for name in final
         }
@@ -57,11 +59,11 @@ def label_cells(
     return combined, {name: own[name] for name in references}
 
 
-def _without(annotation: Annotation, outside: NDArray[np.bool_]) -> Annotation:
+def _without(annotation: Annotation, outside: NDArray[np.bool_], why: Reason) -> Annotation:
     labels = annotation.labels.copy()
     labels[outside] = UNKNOWN
     confidence = np.where(outside, np.float32(np.nan), annotation.confidence)
-    reason = np.where(outside, Reason.OTHER_LINEAGE, annotation.reason).astype(np.int8)
+    reason = np.where(outside, why, annotation.reason).astype(np.int8)
     return replace(annotation, labels=labels, confidence=confidence, reason=reason)
 
 

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 UNKNOWN = "unknown"
+UNRESOLVED = " (unresolved)"  # Follows a subtype that is counted without the finer ones under it.
 LINEAGES = ("T/NK", "B/plasma", "myeloid", "endothelial", "fibroblast", "epithelial")
 UNKNOWN_LINEAGE = len(LINEAGES)  # The code that follows those of the lineages.
 # Okabe and Ito's colours, then grey for unknown.

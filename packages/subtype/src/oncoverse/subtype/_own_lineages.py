@@ -30,7 +30,7 @@ _SYNONYMS = {
 
 
 def _spelling(name: str) -> str:
-    return re.sub(r"cells?|s$", "", re.sub(r"[^a-z0-9]", "", name.lower()))
+    return re.sub(r"cells?|s$", "", re.sub(r"[\W_]", "", name.lower()))
 
 
 def read_lineages(adata: AnnData, key: str) -> NDArray[np.int8]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import cross_count
+
 from ._names import UNKNOWN, UNKNOWN_LINEAGE, Reason
 from ._references.base import Annotation
 from ._vocabulary import Tree, harmonised, tree
@@ -60,20 +62,16 @@ def consensus(columns: Mapping[str, pd.Categorical], lineage: NDArray[np.int8]) 
     return Annotation.from_codes(list(subtypes.names), node[pattern], share[pattern], reason)
 
 
-def count_votes(clusters: pd.Categorical, codes: NDArray[np.integer], n_labels: int) -> NDArray[np.intp]:
-    shape = (len(clusters.categories), n_labels)
-    return np.bincount(
-        np.ravel_multi_index((clusters.codes, codes), shape), minlength=np.prod(shape)
-    ).reshape(shape)
-
-
 def vote_in_clusters(annotation: Annotation, clusters: pd.Categorical, is_harmonised: bool) -> Annotation:
     """Give each cell the label that most of its cluster has, with the share that agrees as its confidence.
 
     A cell that is unknown stays so, with its reason: that depends on the cell alone.
     """
     labels = annotation.labels
-    votes = count_votes(clusters, labels.codes, len(labels.categories))
+    # Cells without a cluster are counted in a last row, whose vote is void.
+    cluster = clusters.codes.astype(np.intp) % (len(clusters.categories) + 1)
+    votes = cross_count((cluster, labels.codes), (len(clusters.categories) + 1, len(labels.categories)))
+    sizes = votes.sum(axis=1)
     names, votes = (
         list(labels.categories[labels.categories != UNKNOWN]),
         votes[:, labels.categories != UNKNOWN],
@@ -87,11 +85,11 @@ def vote_in_clusters(annotation: Annotation, clusters: pd.Categorical, is_harmon
         first_round, winner = votes, votes.argmax(axis=1)
         share = votes.max(axis=1) / np.maximum(votes.sum(axis=1), 1)
     # Where no label leads a cluster, its cells keep their own.
-    decided = (2 * first_round.max(axis=1) > np.bincount(clusters.codes))[clusters.codes]
+    decided = (2 * first_round.max(axis=1) > sizes)[cluster] & clusters.notna()
     own = pd.Index(names, dtype=object).get_indexer(labels.categories)[labels.codes]
     return Annotation.from_codes(
         names,
-        np.where(decided, winner[clusters.codes], own),
-        np.where(decided, share[clusters.codes], annotation.confidence),
+        np.where(decided, winner[cluster], own),
+        np.where(decided, share[cluster], annotation.confidence),
         annotation.reason,
     )

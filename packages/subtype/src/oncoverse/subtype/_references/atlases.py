@@ -215,6 +215,5 @@ class AtlasSet(Reference):
             annotation.lineage = np.where(reason == Reason.NONE, lineage, np.int8(UNKNOWN_LINEAGE))
         annotation.record = {
             "column_lineages": {atlas.name: LINEAGES[atlas.lineage] for atlas in atlases},
-            "n_genes_measured": int(np.sum(positions >= 0)),
         }
         return annotation

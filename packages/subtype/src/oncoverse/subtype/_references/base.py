@@ -44,6 +44,7 @@ class Annotation:
     reason: NDArray[np.int8]
     lineage: NDArray[np.int8] | None = None
     lineage_confidence: NDArray[np.float32] | None = None
+    lineage_shares: NDArray[np.float32] | None = None  # Cells by lineages, were each cell of one of them.
     columns: dict[str, pd.Categorical[str]] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
 

@@ -24,6 +24,7 @@ MIN_SHARED_GENES = 50
 # A cell must detect this many of the measured genes, and this share of them.
 MIN_DETECTED, MIN_DETECTED_SHARE = 3, 0.005
 MIN_LINEAGE_CONFIDENCE = 0.5
+KEY_GAIN = 0.2
 MARGIN_SIZES = (400, 2500)  # Measured genes of a panel, and of a transcriptome.
 
 
@@ -42,6 +43,7 @@ class NetworkReference(Reference):
     offsets: Floats
     gene_relevance: Floats
     coverage_projection: NDArray[np.float16]
+    key_genes: NDArray[np.int32]  # Markers such as CD8B, each of whose absence from the data is an input.
     coverage_weights: Floats
     hidden_weights: Floats
     hidden_bias: Floats
@@ -74,7 +76,8 @@ class NetworkReference(Reference):
         total = float(self.typical_level[measured].sum())
         relevance = self.gene_relevance[measured]
         coverage = np.einsum("g,gk->k", relevance, self.coverage_projection[measured].astype(np.float32))
-        coverage = np.append(coverage / np.linalg.norm(relevance), np.log(measured.mean()))
+        keys = KEY_GAIN * (measured[self.key_genes] - measured[self.key_genes].mean())
+        coverage = np.r_[coverage / np.linalg.norm(relevance), np.log(measured.mean()), keys]
         offsets = self.offsets.copy()
         offsets[0] += np.einsum("k,kh->h", coverage, self.coverage_weights)
         projection = aligned(self.projection)
@@ -104,16 +107,19 @@ class NetworkReference(Reference):
             node, confidence = self._descend(logits, root, lineage_confidence, blocked, query.min_confidence)
             reason[blocked[root] & (reason == Reason.NONE)] = Reason.EXCLUDED
             reason[np.diff(block.indptr) < least_detected] = Reason.TOO_FEW_GENES
-            return node, confidence, reason, lineage, lineage_confidence
+            return node, confidence, reason, lineage, lineage_confidence, logits[:, self.tree.roots]
 
         parts = [part for _, part in expression.map_blocks(label, genes=positions, n_jobs=query.n_jobs)]
-        node, confidence, reason, lineage, lineage_confidence = map(np.concatenate, zip(*parts, strict=True))
+        node, confidence, reason, lineage, lineage_confidence, of_roots = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
         annotation = Annotation.from_codes(self.labels, node, confidence, reason)
         if query.lineage is None:
             known = reason == Reason.NONE
             annotation.lineage = np.where(known, lineage, UNKNOWN_LINEAGE).astype(np.int8)
             annotation.lineage_confidence = np.where(known, lineage_confidence, np.nan).astype(np.float32)
-        annotation.record = {"n_genes_measured": n_measured}
+            odds = np.exp(of_roots - of_roots.max(axis=1, keepdims=True))
+            annotation.lineage_shares = odds / odds.sum(axis=1, keepdims=True)
         return annotation
 
     def _best_child(self, logits: Floats, node: NDArray[np.intp]) -> tuple[NDArray[np.intp], Floats]:

@@ -14,16 +14,15 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression
 from oncoverse.core.slots import MISSING, members, obs_groups
 
-from .._names import LINEAGES, UNKNOWN, UNKNOWN_LINEAGE
-from .._scope import builtin_lineages, sure_lineages
+from .._names import UNKNOWN
+from .._scope import builtin_lineages, lineages_among
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 logger = logging.getLogger("oncoverse")
 MIN_CELLS, MAX_LABELS = 3, 200
-LINEAGE_SHARE = 0.02  # Of one label's cells. Fewer are taken for doublets.
-LINEAGE_CELLS = 400  # Of each label, which is enough to find such a share.
+LINEAGE_CELLS = 400  # Of each label, which is enough to find its lineages.
 NO_LABEL, NO_EXPRESSION, TOO_FEW = "no label", "no expression", f"fewer than {MIN_CELLS} cells"
 
 
@@ -113,9 +112,4 @@ def lineages_of(labels: Labels, expression: Expression, n_jobs: int | None) -> t
     if is_read.mean() < 0.5:  # Or copying the cells would cost more than it saves.
         expression, labels = expression.of_cells(is_read), Labels(labels.codes[is_read], labels.names)
     annotation = builtin_lineages(expression, n_jobs)
-    if annotation is None:
-        return ()
-    counts = np.zeros((len(labels.names) + 1, UNKNOWN_LINEAGE + 1))
-    np.add.at(counts, (labels.codes, sure_lineages(annotation)), 1)
-    is_present = (counts[:-1] >= LINEAGE_SHARE * labels.sizes[:, None]).any(axis=0)
-    return tuple(name for name, present in zip(LINEAGES, is_present, strict=False) if present)
+    return () if annotation is None else lineages_among(annotation, members(labels.codes, len(labels.names)))

@@ -20,7 +20,7 @@ from oncoverse.core.plotting import (
 from oncoverse.core.slots import MISSING, members
 
 from .._colours import distinct_colours, label_colours
-from .._label_columns import as_names, read_labels, reference_columns
+from .._label_columns import as_names, read_labels, read_reference, reference_columns
 from .._names import UNKNOWN
 from ._common import FONT_SIZE
 from ._placing import place_names, settle_layout
@@ -84,8 +84,10 @@ def embedding(
                 f"No cell is of the lineage {lineage!r}. Use one of {lineages.categories.tolist()}."
             )
         is_drawn &= lineages == lineage
-    names = reference_columns(adata, key) if labels is None else as_names(labels)
-    panels = {name: read_labels(adata, name, key, "labels")[is_drawn] for name in names}
+    if labels is None:
+        panels = {name: read_reference(adata, key, name)[is_drawn] for name in reference_columns(adata, key)}
+    else:
+        panels = {name: read_labels(adata, name, key, "labels")[is_drawn] for name in as_names(labels)}
     panels = {name: own for name, own in panels.items() if labels is not None or (own != MISSING).any()}
     if not 1 <= len(panels) <= MAX_PANELS:
         raise InputError(f"There are {len(panels)} panels to draw. Name 1 to {MAX_PANELS} columns in labels.")

@@ -13,7 +13,15 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
-from oncoverse.core.slots import check_key, given, obs_groups, storable_columns, write_columns
+from oncoverse.core.slots import (
+    MISSING,
+    check_key,
+    given,
+    keep_previous,
+    obs_groups,
+    storable_columns,
+    write_columns,
+)
 
 from .._colours import label_colours
 from .._labelling import known_names, label_cells
@@ -63,11 +71,12 @@ def annotate(
         `CAFs` or `Malignant` are understood.
     cluster_key
         A column of `obs`. Each cell then takes the label that most of its cluster has, and the confidence is
-        the share of the cluster that agrees. Unknown cells stay unknown, and where no label or lineage has
-        a majority the cells keep their own.
+        the share that agrees among the cells whose own labels are as fine. Unknown cells stay unknown. Cells
+        without a cluster, or in one where no label or lineage has a majority, keep their own labels.
     exclude
         Labels that no cell may get. A built-in subtype goes with its descendants, and its cells fall back to
-        the parent; the cells of an excluded lineage are unknown. Other references give their next best label.
+        the parent. The cells of an excluded lineage are unknown; `"fibroblast"` is that lineage, mural cells
+        included. Other references give their next best label.
     min_confidence
         The built-in reference gives the finest subtype that has this probability, such as `CD8 T cell` if
         it cannot tell which kind. At 0 it always gives a finest subtype. It does not change the lineages.
@@ -100,11 +109,12 @@ def annotate(
     """
     adata = rna_of(adata)
     check_key(key_added)
-    if cluster_key in [f"{key_added}_{column}" for column in _COLUMNS]:
-        raise InputError(f"key_added={key_added!r} would overwrite the clusters. Choose another name.")
+    _check_room(adata, key_added, cluster_key, lineage_key)
     if not isinstance(min_confidence, Real) or not 0 <= min_confidence <= 1:
         raise InputError(f"min_confidence must be a number from 0 to 1; got {min_confidence!r}.")
     clusters = None if cluster_key is None else obs_groups(adata, cluster_key, "cluster_key")
+    if clusters is not None and MISSING in clusters.categories:
+        clusters = clusters.remove_categories(MISSING)
     lineage = None if lineage_key is None else read_lineages(adata, lineage_key)
     chosen = _resolve(references)
     excluded = _check_excluded(exclude, chosen)
@@ -140,13 +150,26 @@ def annotate(
     colour_of = dict(zip([*LINEAGES, UNKNOWN], LINEAGE_COLOURS, strict=True))
     subtype_colours = np.array(label_colours(list(subtypes.categories)), dtype=object)
     write_columns(adata, key_added, {f"{key_added}_{k}": v for k, v in zip(_COLUMNS, values, strict=True)})
-    adata.obsm[f"{key_added}_labels"] = labels
+    if (slot := f"{key_added}_labels") in adata.obsm and key_added not in adata.uns:
+        keep_previous(adata.obsm, slot, "obsm")
+    adata.obsm[slot] = labels
     adata.uns[key_added] = {"params": params, "input": expression.provenance(), "references": table}
     adata.uns[f"{key_added}_lineage_colors"] = np.array(
         [*map(colour_of.get, lineages.categories)], dtype=object
     )
     adata.uns[f"{key_added}_subtype_colors"] = subtype_colours
     logger.info("%d of %d cells are unknown.", np.sum(result.reason != Reason.NONE), adata.n_obs)
+
+
+def _check_room(adata: AnnData, key: str, *inputs: str | None) -> None:
+    if taken := [name for name in inputs if name in [f"{key}_{column}" for column in _COLUMNS]]:
+        raise InputError(
+            f"key_added={key!r} would overwrite obs[{taken[0]!r}], which is an input. Choose another key_added."
+        )
+    if key in adata.uns and not (isinstance(adata.uns[key], Mapping) and "references" in adata.uns[key]):
+        raise InputError(
+            f"uns[{key!r}] holds something that annotate did not write. Choose another key_added."
+        )
 
 
 def _named(codes: Any, names: Sequence[str]) -> pd.Categorical[Any]:

@@ -9,7 +9,15 @@ from oncoverse.core.counts import cross_count, ratio
 from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import check_new_key, few_groups, given
 
-from .._label_columns import categorical, crossed, lineage_column, nest, read_labels
+from .._label_columns import (
+    categorical,
+    crossed,
+    is_nested,
+    lineage_column,
+    mark_unresolved,
+    nest,
+    read_labels,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,6 +35,7 @@ def composition(
     """Count the cells of each label and lineage in each sample. See :doc:`/subtype_comparison`.
 
     Every cell is counted: `unknown` is a label like any other, and cells without a value are `(missing)`.
+    Cells of a built-in subtype that got none of the finer ones are counted as `<subtype> (unresolved)`.
 
     Parameters
     ----------
@@ -37,8 +46,8 @@ def composition(
     sample_key
         A column of `obs`. By default all cells are one sample.
     lineage_key
-        A column of `obs`. By default `"tme_lineage"`, unless `label_key` is a column of your own, whose cells
-        are then all of one lineage, `all cells`.
+        A column of `obs`. By default `"tme_lineage"`, unless `label_key` is a column of your own or has a
+        label in several lineages. The cells are then all of one lineage, `all cells`.
     key
         The `key_added` given to :func:`annotate`.
     key_added
@@ -62,7 +71,9 @@ def composition(
     labels, samples = read_labels(adata, label_key, key), few_groups(adata, sample_key, "sample_key")
     # Another labelling need not nest in our lineages, which would then split its labels.
     if label_key == f"{key}_subtype" or label_key not in adata.obs:
-        lineage_key = lineage_column(adata, lineage_key, key)
+        labels, ours = mark_unresolved(labels), lineage_column(adata, None, key)
+        if lineage_key is None and is_nested(labels, few_groups(adata, ours, "lineage_key")):
+            lineage_key = ours
     pairs, codes = nest(few_groups(adata, lineage_key, "lineage_key"), labels)
 
     counts = cross_count((samples.codes, codes), (len(samples.categories), len(pairs)))

@@ -13,7 +13,15 @@ from oncoverse.core.expression import rna_of
 from oncoverse.core.slots import MISSING, as_groups, check_new_key, few_groups, given, members
 from oncoverse.core.statistics import benjamini_hochberg
 
-from .._label_columns import categorical, check_count, crossed, lineage_column, nest, read_labels
+from .._label_columns import (
+    categorical,
+    check_count,
+    crossed,
+    lineage_column,
+    mark_unresolved,
+    nest,
+    read_labels,
+)
 from .._preference import compare_tissues, expected_counts
 
 if TYPE_CHECKING:
@@ -86,6 +94,8 @@ def tissue_preference(
     check_count(min_cells, "min_cells")
     label_key = label_key or f"{key}_subtype"
     labels, tissues = read_labels(adata, label_key, key), few_groups(adata, tissue_key, "tissue_key")
+    if label_key == f"{key}_subtype" or label_key not in adata.obs:
+        labels = mark_unresolved(labels)
     if lineage_key and not within_lineage:
         raise InputError("lineage_key is used only with within_lineage=True. Pass that too, or leave it out.")
     if within_lineage and not (lineage_key := lineage_column(adata, lineage_key, key)):

@@ -76,7 +76,7 @@ def train(
         The lineage or lineages whose cells the reference labels, or `"any"`. By default those that the
         built-in reference finds among the labelled cells, so that T-cell subtypes go to no fibroblast.
     name
-        The reference's column in `obsm["tme_labels"]`. By default `label_key`, or `"profiles"`.
+        The reference's column in `obsm["tme_labels"]`. By default `<label_key>_predicted`, or `"profiles"`.
     folds
         Cross-validate in this many folds, each with its share of every label.
     sample_key
@@ -133,7 +133,11 @@ def train(
     matrix = expression.to_csr() if method == "sccancer2" else None
 
     def fit(labels: Labels) -> Reference:
-        options: dict[str, Any] = {"name": name or label_key, "n_genes": n_genes, "n_jobs": n_jobs}
+        options: dict[str, Any] = {
+            "name": name or f"{label_key}_predicted",
+            "n_genes": n_genes,
+            "n_jobs": n_jobs,
+        }
         generator = np.random.default_rng(seed)
         if matrix is None:
             positions = [genes.index(gene) for members in sets.values() for gene in members]
