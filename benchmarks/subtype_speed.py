@@ -65,7 +65,7 @@ def main() -> None:
                     os.environ["CELLTYPIST_FOLDER"] = name
                     write_peer_model(folder, folder / "model.pkl")
                     peer = measure(
-                        "celltypist", folder, 3 if n_cells < 50_000 else 1, PEER_MODEL=f"{name}/model.pkl"
+                        "celltypist", folder, 3 if n_cells < 50_000 else 0, PEER_MODEL=f"{name}/model.pkl"
                     )
                 rows += [{"cells": n_cells} | row for row in compare(folder, logged, peer)]
     print_table(pd.DataFrame(rows), digits=2)

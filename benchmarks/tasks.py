@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 CELLS_PER_SAMPLE = 5000
+PEER_CELLS = 50_000  # CellTypist takes over 100 kB a cell, so it gets large inputs in parts.
 GeneSets = dict[str, list[str]]
 Task = Callable[[ad.AnnData], object]
 
@@ -33,7 +34,12 @@ def prepare(name: str, gene_sets: GeneSets, logged: bool) -> Task:
     if name == "celltypist":
         import celltypist
 
-        return partial(celltypist.annotate, model=os.environ["PEER_MODEL"])
+        def annotate(adata: ad.AnnData) -> None:
+            for start in range(0, adata.n_obs, PEER_CELLS):
+                part = adata[start : start + PEER_CELLS].copy() if adata.n_obs > PEER_CELLS else adata
+                celltypist.annotate(part, model=os.environ["PEER_MODEL"])
+
+        return annotate
     if name == "aeacus":
         from aeacus import Profiler
 

@@ -47,7 +47,7 @@ def test_composition_equals_a_cross_table(seed, n_cells):
         tme_lineage=rng.choice(["T/NK", "myeloid"], n_cells),
         sample=rng.choice(["s", "t", "u"], n_cells),
     )
-    subtype.tl.composition(adata, sample_key="sample")
+    subtype.tl.composition(adata, sample_key="sample", lineage_key="tme_lineage")
     obs, record = adata.obs.fillna("(missing)"), adata.uns["composition"]
     counts = pd.crosstab(obs["sample"], [obs.tme_lineage, obs.tme_subtype])
     assert (len(record["labels"]), record["labels"].n_cells.sum()) == (counts.size, n_cells)

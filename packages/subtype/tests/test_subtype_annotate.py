@@ -124,11 +124,12 @@ def test_planted_markers_name_each_main_subtype(reference):
         "Treg": "TRAC IL32 CD2 LTB TNFRSF4 BATF TIGIT", "CD8 T cell": "TRAC IL32 CD2 CCL5 GZMK CD3G",
         "NK cell": "NKG7 PRF1 TYROBP GZMB CD7", "B cell": "CD74 HLA-DRA CD37 BANK1 CD79B",
         "plasma cell": "IGKC IGHG1 SSR4 DERL3 FKBP11", "mast cell": "TPSB2 MS4A2 HPGDS GATA2",
-        "pDC": "JCHAIN IRF7 TCF4 PLD4 CD74 IRF8", "neutrophil": "S100A8 S100A9 G0S2 CXCL8 NAMPT IFITM2",
+        "pDC": "JCHAIN IRF7 TCF4 PLD4 CD74 IRF8", "neutrophil": "S100A8 S100A9 G0S2 CXCL8 NAMPT IFITM2 CMTM2 S100A12 SLC25A37",
         "pericyte": "NDUFA4L2 PDGFRB ACTA2 CALD1 TAGLN",
     }  # fmt: skip
     markers, genes = subtype.datasets.vocabulary().markers, pd.Index(reference.genes)
-    rates = np.tile(np.minimum(reference.typical_level, 20) / 20, (len(wanted), 1))
+    is_housekeeping = reference.gene_relevance < 0.5 * np.log1p(reference.typical_level)
+    rates = np.tile(reference.typical_level * is_housekeeping / 10, (len(wanted), 1))
     for row, name in zip(rates, wanted, strict=True):
         row[genes.isin(" ".join([*markers[TREE.within[TREE.names.get_loc(name)]], extra[name]]).split())] = 12
     adata = ad.AnnData(
@@ -219,10 +220,8 @@ def test_a_later_reference_labels_the_lineages_that_the_first_is_not_for(whole_t
 @pytest.fixture(scope="module")
 def of_t_cells(whole_tumour, labelled):
     cells = whole_tumour[labelled.tme_lineage == "T/NK"].copy()
-    cells.obs["depth"] = np.where(
-        cells.X.getnnz(axis=1) > np.median(cells.X.getnnz(axis=1)), "deep", "shallow"
-    )
-    return subtype.tl.train(cells, "depth")
+    cells.obs["CCL5"] = cells[:, "CCL5"].X.toarray().ravel() > 0
+    return subtype.tl.train(cells, "CCL5")
 
 
 def test_a_reference_of_t_cells_labels_no_tumour_cell_even_if_its_lineage_is_unknown(
@@ -234,7 +233,7 @@ def test_a_reference_of_t_cells_labels_no_tumour_cell_even_if_its_lineage_is_unk
     assert ((obs.tme_lineage == "unknown") & (adata.obs.cell_type == "Epithelial")).sum() > 10
     assert is_labelled["T_cell"] > 0.9
     assert is_labelled[["Epithelial", "Fibroblast"]].max() < 0.02
-    assert list(adata.obsm["tme_labels"]) == ["depth_predicted"]
+    assert list(adata.obsm["tme_labels"]) == ["CCL5_predicted"]
 
 
 def test_an_excluded_lineage_is_unknown_to_every_reference(whole_tumour, labelled, of_t_cells):
@@ -311,7 +310,10 @@ def test_bad_options_are_named_and_nothing_is_written(tumour, fingerprint, optio
     assert fingerprint(tumour) == before
 
 
-def test_too_few_shared_genes(tumour):
+def test_too_few_shared_genes(tumour, reference):
+    annotate(tumour)
+    n_shared = pd.Index(Expression(tumour).genes.symbols()).isin(reference.genes).sum()
+    assert list(tumour.uns["tme"]["references"].n_genes_measured) == [n_shared]
     with pytest.raises(CoverageError, match=r"Too few shared genes: the data measure \d+ of"):
         annotate(tumour[:, :60].copy())
 

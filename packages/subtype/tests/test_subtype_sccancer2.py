@@ -100,7 +100,7 @@ def test_lineages_and_labels_equal_dense_ones(atlases, shared):
     assert list(result.columns) == list(templates)
     assert len(templates) == 21
     for name, template in templates.items():
-        genes, own = template.index.intersection(x.columns), lineage == result.record["column_lineages"][name]
+        genes, own = template.index.intersection(x.columns), lineage == result.column_lineages[name]
         expected = (x[genes] @ template.loc[genes]).idxmax(axis=1).where(types != "NK.cells", "unknown")
         np.testing.assert_array_equal(result.columns[name].isna(), ~own)
         np.testing.assert_array_equal(result.columns[name][own.to_numpy()], expected[own])

@@ -40,12 +40,16 @@ def score(reference: NetworkReference, source: Source) -> HeldOut:
     expression = Expression(source.adata, scale=source.scale)
     positions = expression.genes.locate_symbols(reference.genes)
     blocks = expression.map_blocks(reference.scorer(positions >= 0), genes=positions)
-    known = (source.nodes >= 0) & (source.nodes != OTHER_CELL_TYPE)
-    return HeldOut(source.study, np.concatenate([logits for _, logits in blocks])[known], source.nodes[known])
+    logits = np.concatenate([logits for _, logits in blocks])
+    # Only cells that get a label get a confidence.
+    lead = logits[:, -1] - logits[:, TREE.roots].max(axis=1)
+    known = lead <= reference.unknown_margin(np.sum(positions >= 0))
+    known &= (source.nodes >= 0) & (source.nodes != OTHER_CELL_TYPE)
+    return HeldOut(source.study, logits[known], source.nodes[known])
 
 
 def _loss(temperature: float, level: int, sets: list[HeldOut]) -> float:
-    """Brier's score at a level's branchings, which a few mislabelled cells cannot decide, as they do log loss.
+    """Brier's score at a level's branchings, which mislabelled cells sway less than log loss.
 
     A file counts by the root of its size, up to 1,000 cells.
     """

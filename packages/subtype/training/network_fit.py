@@ -20,8 +20,8 @@ INPUT_GAIN = 10.0  # A vector of length 1 has small entries.
 # The logs of a cell's number of genes and of its length are centred on these.
 CENTRES = (5.5, 3.2)
 # A cell is unknown if the logit of other cell types leads by this, on a panel and on a whole transcriptome.
-# Each rejects about 1% of the development studies' cells.
-UNKNOWN_MARGINS = (-0.5, 1.75)
+# Each rejects 1 to 3% of the cells of the development studies' tumours.
+UNKNOWN_MARGINS = (-0.25, 2.25)
 
 PARENTS = np.append(TREE.parents, -1)
 ARE_SIBLINGS = torch.from_numpy(PARENTS[:, None] == PARENTS).float()

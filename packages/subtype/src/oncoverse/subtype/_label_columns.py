@@ -57,7 +57,7 @@ def read_labels(adata: AnnData, column: str, key: str, argument: str = "label_ke
 
 
 def mark_unresolved(labels: pd.Categorical) -> pd.Categorical:
-    """Rename a built-in subtype that stands beside finer ones, or its count would pass for that of them all."""
+    """Rename a built-in subtype that stands beside finer ones, or its count would pass for their total."""
     subtypes, names = tree(), labels.categories.drop([UNKNOWN, MISSING], errors="ignore")
     nodes = subtypes.names.get_indexer(names)
     if (nodes < 0).any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from ._vote import vote_in_clusters
 
 
 def label_cells(
-    references: Mapping[str, Reference], query: Query, clusters: pd.Categorical | None
+    references: Mapping[str, Reference], query: Query, clusters: pd.Categorical[Any] | None
 ) -> tuple[Annotation, dict[str, Annotation]]:
     """Give the combined annotation, with lineages, and each reference's own, before any vote in clusters."""
     n_cells = query.expression.n_cells

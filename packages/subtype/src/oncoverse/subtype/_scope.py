@@ -43,7 +43,7 @@ def lineages_among(guide: Annotation, cells_of_labels: Sequence[NDArray[np.intp]
 def is_outside(
     lineages: Sequence[str], lineage: NDArray[np.int8], guide: Annotation | None
 ) -> NDArray[np.bool_]:
-    """Mark the cells that are of none of these lineages. A predicted lineage gets the benefit of the doubt."""
+    """Mark the cells that are of none of these lineages. A prediction gets the benefit of the doubt."""
     codes = [LINEAGES.index(name) for name in lineages]
     if guide is None or guide.lineage_shares is None:
         return ~np.isin(lineage, codes)

@@ -213,7 +213,6 @@ class AtlasSet(Reference):
         annotation.columns = columns
         if query.lineage is None:
             annotation.lineage = np.where(reason == Reason.NONE, lineage, np.int8(UNKNOWN_LINEAGE))
-        annotation.record = {
-            "column_lineages": {atlas.name: LINEAGES[atlas.lineage] for atlas in atlases},
-        }
+        annotation.column_lineages = {atlas.name: LINEAGES[atlas.lineage] for atlas in atlases}
+        annotation.n_genes_measured = int(np.sum(positions >= 0))
         return annotation

@@ -36,7 +36,7 @@ class Annotation:
     """What one reference makes of each cell.
 
     `reason` holds a `Reason`. `confidence` is that of the label, and NaN for an unknown cell. A reference of
-    several atlases gives the label of each in `columns`. `record` goes to `uns`.
+    several atlases gives the label of each in `columns`.
     """
 
     labels: pd.Categorical[str]
@@ -46,7 +46,8 @@ class Annotation:
     lineage_confidence: NDArray[np.float32] | None = None
     lineage_shares: NDArray[np.float32] | None = None  # Cells by lineages, were each cell of one of them.
     columns: dict[str, pd.Categorical[str]] = field(default_factory=dict)
-    record: dict[str, Any] = field(default_factory=dict)
+    column_lineages: dict[str, str] = field(default_factory=dict)
+    n_genes_measured: int = 0
 
     @classmethod
     def from_codes(

@@ -58,14 +58,13 @@ class LinearReference(Reference):
         self.check_coverage(positions, query.expression, min(MIN_SHARED_GENES, (len(self.genes) + 1) // 2))
         measured = positions >= 0
         parts = np.square([self.centroids, self.centroids - self.centre])
-        is_refitted = bool((parts[:, :, ~measured].sum(axis=2) > MAX_MISSING * parts.sum(axis=2)).any())
-        if is_refitted:
+        if (parts[:, :, ~measured].sum(axis=2) > MAX_MISSING * parts.sum(axis=2)).any():
             from .._training.fewer_genes import for_genes
 
             annotation = for_genes(self, np.flatnonzero(measured))._label(query, positions[measured])
         else:
             annotation = self._label(query, positions)
-        annotation.record = {"n_genes_measured": int(measured.sum()), "refitted": is_refitted}
+        annotation.n_genes_measured = int(measured.sum())
         return annotation
 
     def _label(self, query: Query, positions: NDArray[np.int32]) -> Annotation:

@@ -126,8 +126,5 @@ class MultinomialReference(Reference):
         for rows, result in expression.map_blocks(label, total=TOTAL, n_jobs=query.n_jobs):
             codes[rows], confidence[rows], reason[rows] = result
         annotation = Annotation.from_codes(self.labels, codes, confidence, reason)
-        annotation.record = {
-            "n_genes_measured": int(np.sum(positions >= 0)),
-            "n_markers_measured": int(np.sum(positions[:n_markers] >= 0)),
-        }
+        annotation.n_genes_measured = int(np.sum(positions >= 0))
         return annotation

@@ -90,6 +90,9 @@ class NetworkReference(Reference):
 
         return score
 
+    def unknown_margin(self, n_measured: int) -> float:
+        return float(np.interp(np.log(n_measured), np.log(MARGIN_SIZES), self.unknown_margins))
+
     def predict(self, query: Query) -> Annotation:
         expression = query.expression
         positions = expression.genes.locate_symbols(self.genes)
@@ -97,7 +100,7 @@ class NetworkReference(Reference):
         n_measured = int(np.sum(positions >= 0))
         least_detected = max(MIN_DETECTED, MIN_DETECTED_SHARE * n_measured)
         score, blocked = self.scorer(positions >= 0), self.tree.under(query.exclude)
-        margin = float(np.interp(np.log(n_measured), np.log(MARGIN_SIZES), self.unknown_margins))
+        margin = self.unknown_margin(n_measured)
 
         def label(block: Block) -> tuple[NDArray, ...]:
             given = None if query.lineage is None else query.lineage[block.rows]
@@ -120,6 +123,7 @@ class NetworkReference(Reference):
             annotation.lineage_confidence = np.where(known, lineage_confidence, np.nan).astype(np.float32)
             odds = np.exp(of_roots - of_roots.max(axis=1, keepdims=True))
             annotation.lineage_shares = odds / odds.sum(axis=1, keepdims=True)
+        annotation.n_genes_measured = n_measured
         return annotation
 
     def _best_child(self, logits: Floats, node: NDArray[np.intp]) -> tuple[NDArray[np.intp], Floats]:

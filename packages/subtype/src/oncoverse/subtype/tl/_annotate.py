@@ -103,7 +103,7 @@ def annotate(
         A column for each reference, or for each atlas of `"sccancer2"`, before any vote in clusters.
         A cell of a lineage that the column is not for has no value.
     `uns["tme"]`
-        `params`; `input`, what was read; `references`, a table of those columns.
+        `params`; `input`, what was read; `references`, a table of those columns, with gene coverage.
     `uns["tme_lineage_colors"]`, `uns["tme_subtype_colors"]`
         Colours for scanpy's plots.
     """
@@ -164,7 +164,7 @@ def annotate(
 def _check_room(adata: AnnData, key: str, *inputs: str | None) -> None:
     if taken := [name for name in inputs if name in [f"{key}_{column}" for column in _COLUMNS]]:
         raise InputError(
-            f"key_added={key!r} would overwrite obs[{taken[0]!r}], which is an input. Choose another key_added."
+            f"key_added={key!r} would overwrite obs[{taken[0]!r}], which is an input. Choose another."
         )
     if key in adata.uns and not (isinstance(adata.uns[key], Mapping) and "references" in adata.uns[key]):
         raise InputError(
@@ -209,7 +209,7 @@ def _label_columns(
         annotation = annotations[name]
         for atlas, labels in annotation.columns.items():
             columns.append(labels)
-            rows.append((atlas, name, annotation.record["column_lineages"][atlas]))
+            rows.append((atlas, name, annotation.column_lineages[atlas]))
         if not annotation.columns:
             labels = annotation.labels.copy()
             if reference.lineages:
@@ -217,5 +217,7 @@ def _label_columns(
             columns.append(labels)
             rows.append((name, name, ",".join(reference.lineages)))
     table = pd.DataFrame(rows, columns=["column", "reference", "lineages"], dtype=object)
+    table["n_genes"] = [len(references[name].genes) for name in table.reference]
+    table["n_genes_measured"] = [annotations[name].n_genes_measured for name in table.reference]
     table["column"] = storable_columns(list(table.column), cells.name)
     return pd.DataFrame(dict(zip(table.column, columns, strict=True)), index=cells), table
