@@ -124,7 +124,8 @@ def test_planted_markers_name_each_main_subtype(reference):
         "Treg": "TRAC IL32 CD2 LTB TNFRSF4 BATF TIGIT", "CD8 T cell": "TRAC IL32 CD2 CCL5 GZMK CD3G",
         "NK cell": "NKG7 PRF1 TYROBP GZMB CD7", "B cell": "CD74 HLA-DRA CD37 BANK1 CD79B",
         "plasma cell": "IGKC IGHG1 SSR4 DERL3 FKBP11", "mast cell": "TPSB2 MS4A2 HPGDS GATA2",
-        "pDC": "JCHAIN IRF7 TCF4 PLD4 CD74 IRF8", "neutrophil": "S100A8 S100A9 G0S2 CXCL8 NAMPT IFITM2 CMTM2 S100A12 SLC25A37",
+        "pDC": "JCHAIN IRF7 TCF4 PLD4 CD74 IRF8", "neutrophil": "S100A8 S100A9 G0S2 CXCL8 NAMPT IFITM2 "
+        "CMTM2 S100A12 SLC25A37",
         "pericyte": "NDUFA4L2 PDGFRB ACTA2 CALD1 TAGLN",
     }  # fmt: skip
     markers, genes = subtype.datasets.vocabulary().markers, pd.Index(reference.genes)
