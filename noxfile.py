@@ -38,8 +38,11 @@ def find_pythons() -> dict[str, str]:
 
 PYTHONS = find_pythons()
 OLDEST, NEWEST = min(PYTHONS), max(PYTHONS)
+# CI sets TEST_PYTHON to "oldest" and to "newest", to run the two side by side.
+_END = os.environ.get("TEST_PYTHON")
+TESTED = {_END: {"oldest": OLDEST, "newest": NEWEST}[_END]} if _END else {OLDEST: OLDEST, NEWEST: NEWEST}
 on_oldest_and_newest = nox.parametrize(
-    "python", [nox.param(PYTHONS[version], id=version) for version in sorted({OLDEST, NEWEST})]
+    "python", [nox.param(PYTHONS[version], id=name) for name, version in TESTED.items()]
 )
 
 

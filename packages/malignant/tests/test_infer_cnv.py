@@ -214,7 +214,7 @@ def test_a_pure_tumour_is_refused(shared, fingerprint):
 
 def pretend_the_model_gives(scores, monkeypatch):
     prediction = SimpleNamespace(scores=scores, codes=call_codes(scores, scores >= 0))
-    model = SimpleNamespace(locate=lambda _: None, predict=lambda *_: prediction)
+    model = SimpleNamespace(call=lambda *_: prediction)
     monkeypatch.setattr(reference, "default_network", lambda: model)
 
 

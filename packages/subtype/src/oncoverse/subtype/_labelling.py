@@ -69,7 +69,7 @@ def _without(annotation: Annotation, outside: NDArray[np.bool_], why: Reason) ->
 
 
 def _voted_lineages(
-    guide: Annotation, clusters: pd.Categorical
+    guide: Annotation, clusters: pd.Categorical[Any]
 ) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     assert guide.lineage is not None
     confidence = np.nan if guide.lineage_confidence is None else guide.lineage_confidence

@@ -1,6 +1,9 @@
 """Votes that go down the tree of subtypes: among atlases for one cell, and among the cells of a cluster."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,7 +65,9 @@ def consensus(columns: Mapping[str, pd.Categorical], lineage: NDArray[np.int8]) 
     return Annotation.from_codes(list(subtypes.names), node[pattern], share[pattern], reason)
 
 
-def vote_in_clusters(annotation: Annotation, clusters: pd.Categorical, is_harmonised: bool) -> Annotation:
+def vote_in_clusters(
+    annotation: Annotation, clusters: pd.Categorical[Any], is_harmonised: bool
+) -> Annotation:
     """Give each cell the label that most of its cluster has, with the share that agrees as its confidence.
 
     A cell that is unknown stays so, with its reason: that depends on the cell alone.
