@@ -105,6 +105,7 @@ def docs(session: nox.Session) -> None:
 def build(session: nox.Session) -> None:
     """Build into dist/; then, outside the checkout, install from the wheels and from git, and label cells."""
     shutil.rmtree("dist", ignore_errors=True)
+    session.env["UV_COMPILE_BYTECODE"] = "0"  # Each environment runs once, and imports little of itself.
     for name in PACKAGES:
         session.run("uv", "build", "--quiet", "--no-sources", "--out-dir", "dist", f"packages/{name}")
     core, malignant, subtype, meta = (
