@@ -24,8 +24,8 @@ def label_cells(
     n_cells = query.expression.n_cells
     own: dict[str, Annotation] = {}
     guide = None
+    first = next((name for name, reference in references.items() if reference.IS_HARMONISED), None)
     if query.lineage is None:
-        first = next((name for name, reference in references.items() if reference.IS_HARMONISED), None)
         if first is None:
             guide = builtin_lineages(query.expression, query.n_jobs)
         else:
@@ -38,10 +38,11 @@ def label_cells(
             own[name] = _without(
                 own[name], is_outside(reference.lineages, lineage, guide), Reason.OTHER_LINEAGE
             )
-    for name in [name for name, reference in references.items() if reference.IS_HARMONISED][:1]:
-        is_excluded = own[name].reason == Reason.EXCLUDED  # A whole lineage, so no reference may label them.
-        for other in [other for other, reference in references.items() if not reference.IS_HARMONISED]:
-            own[other] = _without(own[other], is_excluded, Reason.EXCLUDED)
+    if first is not None:
+        is_excluded = own[first].reason == Reason.EXCLUDED  # A whole lineage, so no reference may label them.
+        for name, reference in references.items():
+            if not reference.IS_HARMONISED:
+                own[name] = _without(own[name], is_excluded, Reason.EXCLUDED)
 
     final = {name: own[name] for name in references}
     confidence = None if guide is None else guide.lineage_confidence

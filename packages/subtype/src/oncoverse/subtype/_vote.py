@@ -28,9 +28,8 @@ def descend(votes: NDArray, start: NDArray[np.integer], subtypes: Tree) -> tuple
     support = votes.astype(np.float32) @ subtypes.within.astype(np.float32)
     total = votes.sum(axis=1)
     node, abstaining = start.astype(np.intp), np.zeros(len(votes))
-    for child in np.flatnonzero(
-        subtypes.parents >= 0
-    ):  # Parents come first, so one sweep reaches the leaves.
+    # Parents come first, so one sweep reaches the leaves.
+    for child in np.flatnonzero(subtypes.parents >= 0):
         parent = subtypes.parents[child]
         rows = np.flatnonzero(node == parent)
         backing, coarser = support[rows, child], votes[rows, parent]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,12 @@ from oncoverse.core.expression import Block, Expression
 from oncoverse.core.genes import GeneIndex
 from oncoverse.core.rowwise import Spearman, product
 
+from .._arrays import centred, distinct, targets
 from .._names import LINEAGES, UNKNOWN, UNKNOWN_LINEAGE, Reason
 from .._vocabulary import excluded, harmonised, tree
 from .._vote import consensus
 from .base import Annotation, Query, Reference
-from .multinomial import MIN_DETECTED, TOTAL, centred, distinct, targets
+from .multinomial import MIN_DETECTED, TOTAL
 
 MIN_CORRELATION = 0.1  # The authors' threshold.
 MIN_SHARED_GENES, MIN_ATLAS_GENES, AMPLE_SHARE = 100, 20, 0.25
@@ -117,9 +118,6 @@ class AtlasSet(Reference):
     template_sizes: NDArray[np.intp]
     template_genes: NDArray[np.int32]
     log_probabilities: NDArray[np.float32]
-
-    def _arrays(self) -> Mapping[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in AtlasSet.__annotations__}
 
     def _atlases(self) -> Iterator[_Atlas]:
         labels: dict[tuple[str, str], list[str]] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -95,9 +95,9 @@ class Reference(ABC):
     def predict(self, query: Query) -> Annotation:
         """Label every cell, with none of `query.exclude`. For `tl.annotate`, which users call instead."""
 
-    @abstractmethod
     def _arrays(self) -> Mapping[str, NDArray[Any]]:
-        """Give the model's own arrays, by the names of its fields."""
+        """Give the model's own arrays: the fields that its class adds."""
+        return {own.name: getattr(self, own.name) for own in fields(self)[len(fields(Reference)) :]}
 
     @classmethod
     def _from_file(cls, file: ModelFile) -> Self:

@@ -1,8 +1,6 @@
 """The default trained reference: linear discriminants of weighted, unit-length cells."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,20 +8,15 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block
 from oncoverse.core.rowwise import product
 
+from .._arrays import distinct, softmax
 from .._names import Reason
 from .base import Annotation, Query, Reference
-from .multinomial import centred, distinct
 
 Floats = NDArray[np.float32]
 MIN_SHARED_GENES = 20
 # If the missing genes hold more than this of what sets any label apart, a model is derived for the rest.
 MAX_MISSING = 0.03
 TINY = np.float32(1e-12)
-
-
-def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
-    odds = np.exp(centred(logits))
-    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,9 +43,6 @@ class LinearReference(Reference):
     n_used: NDArray[np.int64]  # Each label's cells that were fitted, and their recall when held out.
     recall: Floats
 
-    def _arrays(self) -> Mapping[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in LinearReference.__annotations__}
-
     def predict(self, query: Query) -> Annotation:
         positions = distinct(query.expression.genes.locate(self.genes))
         self.check_coverage(positions, query.expression, min(MIN_SHARED_GENES, (len(self.genes) + 1) // 2))
@@ -78,7 +68,7 @@ class LinearReference(Reference):
             cells, products = np.arange(block.n_rows), product(block.log1p(), directions)
             np.square(block.data, out=block.data)
             products /= np.sqrt(product(block, squared_weights)) + TINY
-            likeness = products.reshape(block.n_rows, 2, -1)
+            likeness = products.reshape(block.n_rows, 2, len(self.labels))
             likeness[:, 0] -= origin
             logits = product(likeness[:, 0], self.mixing) + self.offsets
             nearest, best = logits.argmax(axis=1), logits[:, allowed].argmax(axis=1)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Block
 from oncoverse.core.rowwise import bucket_sums, product
 
+from .._arrays import centred, distinct, softmax, targets
 from .._markers import MarkerScorer, marker_shares
 from .._names import Reason
 from .base import Annotation, Query, Reference
@@ -28,29 +27,10 @@ def log_again(logged: Block) -> Block:
     return logged
 
 
-def distinct(positions: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Where several of a model's genes are one gene of the data, keep the first."""
-    first = np.full(positions.max() + 2, len(positions))
-    np.minimum.at(first, positions, np.arange(len(positions)))
-    return np.where(first[positions] == np.arange(len(positions)), positions, np.int32(-1))
-
-
-def targets(positions: NDArray[np.int32], n_columns: int, absent: int = -1) -> NDArray[np.int32]:
-    """Invert `positions`: give each column of the data its number among them, or `absent`."""
-    target = np.full(n_columns + 1, absent, dtype=np.int32)
-    target[positions] = np.arange(len(positions))
-    return target[:-1]
-
-
 def evidence(doubly_logged: Block, weights: NDArray[np.float32]) -> NDArray:
     """Give log-likelihoods over the root of the cell's total, which puts deep and shallow cells on a par."""
     totals = bucket_sums(doubly_logged, np.zeros(len(weights), np.int32), 1)
     return product(doubly_logged, weights) / np.sqrt(np.maximum(totals, 1))
-
-
-def centred(log_probabilities: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Take out what the labels, on the last axis, share. It changes no label and spares float32's digits."""
-    return log_probabilities - log_probabilities.max(axis=-1, keepdims=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,9 +48,6 @@ class MultinomialReference(Reference):
     marker_cutoffs: NDArray[np.float64]  # A cell that exceeds that of no set is unknown.
     sharpness: NDArray[np.float64]  # One number, which turns evidence into calibrated log odds.
 
-    def _arrays(self) -> Mapping[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in MultinomialReference.__annotations__}
-
     def _check_markers(self, is_measured: NDArray[np.bool_]) -> None:
         if 2 * is_measured.sum() < len(is_measured):
             missing = [self.genes[marker] for marker in np.flatnonzero(~is_measured)]
@@ -84,8 +61,7 @@ class MultinomialReference(Reference):
         """From cells by models by labels, give the label, its mean probability and whether most agree."""
         votes = (scores.argmax(axis=2)[:, :, None] == np.arange(scores.shape[2])).sum(axis=1)
         winner, cells = votes.argmax(axis=1), np.arange(len(scores))
-        odds = np.exp(self.sharpness * centred(scores))
-        confidence = (odds[cells, :, winner] / odds.sum(axis=2)).mean(axis=1)
+        confidence = softmax(self.sharpness * centred(scores))[cells, :, winner].mean(axis=1)
         return winner, confidence, 2 * votes[cells, winner] > scores.shape[1]
 
     def predict(self, query: Query) -> Annotation:
@@ -113,7 +89,7 @@ class MultinomialReference(Reference):
                 has_marker = (scores > self.marker_cutoffs).any(axis=1)
             block = log_again(block.keep_columns(gene_of_column))
             winner, sure, agreed = self._vote(
-                evidence(block, weights).reshape(block.n_rows, -1, len(allowed))
+                evidence(block, weights).reshape(block.n_rows, self.log_probabilities.shape[1], len(allowed))
             )
             faults = [
                 np.diff(block.indptr) < min(MIN_DETECTED, len(self.genes) // 20 + 1),

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from oncoverse.core.expression import Block
 from oncoverse.core.rowwise import aligned, product
 
+from .._arrays import softmax
 from .._names import UNKNOWN_LINEAGE, Reason
 from .._vocabulary import Tree
 from ._network_kernels import activate_first_layer, choose_child
@@ -53,9 +53,6 @@ class NetworkReference(Reference):
 
     KIND = "subtype-network"
     IS_HARMONISED = True
-
-    def _arrays(self) -> Mapping[str, NDArray[Any]]:
-        return {field.name: getattr(self, field.name) for field in fields(self)[len(fields(Reference)) :]}
 
     @cached_property
     def tree(self) -> Tree:
@@ -121,8 +118,7 @@ class NetworkReference(Reference):
             known = reason == Reason.NONE
             annotation.lineage = np.where(known, lineage, UNKNOWN_LINEAGE).astype(np.int8)
             annotation.lineage_confidence = np.where(known, lineage_confidence, np.nan).astype(np.float32)
-            odds = np.exp(of_roots - of_roots.max(axis=1, keepdims=True))
-            annotation.lineage_shares = odds / odds.sum(axis=1, keepdims=True)
+            annotation.lineage_shares = softmax(of_roots)
         annotation.n_genes_measured = n_measured
         return annotation
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from oncoverse.core.downloads import SCCANCER, Download, cache_folder, fetch_all
 from oncoverse.core.genes import GeneIndex
 
+from .._arrays import distinct
 from .._names import LINEAGES
 from .._vocabulary import harmonised, read_table, tree
 from .atlases import AtlasSet
-from .multinomial import distinct
 
 LICENCE = "MIT (the scCancer repository); cite scCancer2 and the atlases"
 TEMPLATES = (

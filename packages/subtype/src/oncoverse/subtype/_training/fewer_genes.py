@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._references.linear import TINY, Floats, LinearReference, softmax
+from .._arrays import softmax
+from .._references.linear import TINY, Floats, LinearReference
 from .calibration import calibrate, label_shares, least_likeness
 
 SHRINKAGE = 0.2  # As in training, but more, for the directions that the factors miss.

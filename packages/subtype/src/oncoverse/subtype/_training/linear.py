@@ -18,8 +18,8 @@ from oncoverse.core.expression import Block, Expression
 from oncoverse.core.rowwise import add_by_group
 from oncoverse.core.slots import members
 
+from .._arrays import targets
 from .._references.linear import TINY, Floats, LinearReference
-from .._references.multinomial import targets
 from .calibration import calibrate, label_shares, least_likeness
 from .fewer_genes import summarise_spread
 from .gene_selection import top

@@ -14,8 +14,9 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block
 from oncoverse.core.rowwise import add_by_group
 
+from .._arrays import centred, targets
 from .._markers import MarkerScorer, marker_shares
-from .._references.multinomial import TOTAL, MultinomialReference, centred, evidence, log_again, targets
+from .._references.multinomial import TOTAL, MultinomialReference, evidence, log_again
 from .folds import stratified_folds
 from .gene_selection import entropy_scores, regional_scores, top
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncoverse.core.counts import ratio
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression
 from oncoverse.core.slots import MISSING
@@ -50,13 +51,12 @@ def assign_folds(
 def _by_label(confusion: NDArray[np.intp]) -> dict[str, NDArray]:
     """Read labels by calls, whose last column is unknown. A share of no cells is NaN."""
     right, labelled, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)[:-1]
-    with np.errstate(invalid="ignore"):
-        shares = {
-            "precision": right / called,
-            "recall": right / labelled,
-            "f1": 2 * right / (labelled + called),
-        }
-    return {"n_cells": labelled} | shares
+    return {
+        "n_cells": labelled,
+        "precision": ratio(right, called),
+        "recall": ratio(right, labelled),
+        "f1": ratio(2 * right, labelled + called),
+    }
 
 
 def summarise(confusion: NDArray[np.intp]) -> dict[str, float]:
@@ -93,7 +93,7 @@ def cross_validate(
                 f"Without fold {fold + 1} ({held_out}), fewer than two labels have {MIN_CELLS} cells, so it "
                 "cannot be validated. Add cells or samples, or leave out folds and sample_key."
             )
-        called = fit(training).predict(Query(expression, n_jobs=n_jobs)).labels[is_held]
+        called = fit(training).predict(Query(expression.of_cells(is_held), n_jobs=n_jobs)).labels
         np.add.at(confusion, (labels.codes[is_held], calls.get_indexer(called.categories)[called.codes]), 1)
         # Such as a label that only one sample has: its cells are wrong whatever the method.
         unlearnt = int(confusion[~np.isin(labels.names, training.names)].sum())

@@ -25,7 +25,7 @@ from oncoverse.core.slots import (
 
 from .._colours import label_colours
 from .._labelling import known_names, label_cells
-from .._names import LINEAGE_COLOURS, LINEAGES, REASONS, UNKNOWN, Reason
+from .._names import LINEAGES, REASONS, UNKNOWN, Reason
 from .._own_lineages import read_lineages
 from .._references.base import Annotation, Query, Reference
 from .._references.loading import builtin, load_reference
@@ -147,17 +147,13 @@ def annotate(
         exclude=excluded or None,
         min_confidence=float(min_confidence),
     )
-    colour_of = dict(zip([*LINEAGES, UNKNOWN], LINEAGE_COLOURS, strict=True))
-    subtype_colours = np.array(label_colours(list(subtypes.categories)), dtype=object)
     write_columns(adata, key_added, {f"{key_added}_{k}": v for k, v in zip(_COLUMNS, values, strict=True)})
     if (slot := f"{key_added}_labels") in adata.obsm and key_added not in adata.uns:
         keep_previous(adata.obsm, slot, "obsm")
     adata.obsm[slot] = labels
     adata.uns[key_added] = {"params": params, "input": expression.provenance(), "references": table}
-    adata.uns[f"{key_added}_lineage_colors"] = np.array(
-        [*map(colour_of.get, lineages.categories)], dtype=object
-    )
-    adata.uns[f"{key_added}_subtype_colors"] = subtype_colours
+    for column, named in (("lineage", lineages), ("subtype", subtypes)):
+        adata.uns[f"{key_added}_{column}_colors"] = np.array(label_colours(named.categories), dtype=object)
     logger.info("%d of %d cells are unknown.", np.sum(result.reason != Reason.NONE), adata.n_obs)
 
 

@@ -15,6 +15,7 @@ from oncoverse.core.expression import Block, Expression, Scale, rna_of
 from oncoverse.core.rowwise import add_by_group
 from oncoverse.core.slots import check_new_key, given
 
+from .._arrays import targets
 from .._label_columns import categorical, check_count, crossed, read_labels
 from .._names import LINEAGES
 from .._vocabulary import vocabulary
@@ -164,8 +165,7 @@ def _sums(
     expression: Expression, positions: NDArray[np.int32], labels: pd.Categorical, n_jobs: int | None
 ) -> NDArray[np.float64]:
     """For each label and gene, the sum of log1p of counts per 10,000, and the cells that detect it."""
-    column_of = np.full(expression.genes.n_genes, -1, dtype=np.int32)
-    column_of[positions] = np.arange(len(positions))
+    column_of = targets(positions, expression.genes.n_genes)
     codes, total = labels.codes.astype(np.int32), np.zeros((2, len(labels.categories), len(positions)))
 
     def add(block: Block) -> NDArray[np.float64]:

@@ -1,0 +1,28 @@
+"""Small array functions that the references and tools share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def distinct(positions: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Where several of a model's genes are one gene of the data, keep the first."""
+    first = np.full(positions.max() + 2, len(positions))
+    np.minimum.at(first, positions, np.arange(len(positions)))
+    return np.where(first[positions] == np.arange(len(positions)), positions, np.int32(-1))
+
+
+def targets(positions: NDArray[np.int32], n_columns: int, absent: int = -1) -> NDArray[np.int32]:
+    """Invert `positions`: give each column of the data its number among them, or `absent`."""
+    target = np.full(n_columns + 1, absent, dtype=np.int32)
+    target[positions] = np.arange(len(positions))
+    return target[:-1]
+
+
+def centred(log_probabilities: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Take out what the labels, on the last axis, share. It changes no label and spares float32's digits."""
+    return log_probabilities - log_probabilities.max(axis=-1, keepdims=True)
+
+
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    odds = np.exp(centred(logits))
+    return odds / odds.sum(axis=-1, keepdims=True)
