@@ -28,9 +28,10 @@ def print_table(table: pd.DataFrame, digits: int = 3) -> None:
 
 
 def check_targets(targets: list[tuple[str, float, str, float]]) -> None:
-    table = pd.DataFrame(
+    rows = [
         (name, value, f"{relation} {bound:.3g}", "met" if _RELATIONS[relation](value, bound) else "MISSED")
         for name, value, relation, bound in targets
-    ).set_axis(["measure", "measured", "target", "verdict"], axis=1)
+    ]
+    table = pd.DataFrame(rows, columns=["measure", "measured", "target", "verdict"])
     print_table(table)
     sys.exit(int((table.verdict == "MISSED").any()))

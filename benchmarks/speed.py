@@ -70,14 +70,17 @@ def import_seconds() -> float:
 
 
 def compare(ours: str, peer: str, folder: Path, n_cells: int) -> dict[str, float]:
+    # decoupler takes minutes on the largest input, against which its start-up is nothing.
+    repeats = 0 if peer == "decoupler" and n_cells > 50_000 else 3 if peer == "aeacus" else 1
+    return beside(ours, folder, measure(peer, folder, repeats))
+
+
+def beside(ours: str, folder: Path, theirs: dict[str, float]) -> dict[str, float]:
+    """Measure our task, and set it beside a peer's measurements."""
     # An empty cache folder makes the first process compile, and lets the second load what it compiled.
     with tempfile.TemporaryDirectory() as cache:
         compiling = measure(ours, folder, 0, NUMBA_CACHE_DIR=cache)
         mine = measure(ours, folder, 5, NUMBA_CACHE_DIR=cache)
-    # decoupler takes minutes on the largest input, against which its start-up is nothing.
-    theirs = measure(
-        peer, folder, 0 if peer == "decoupler" and n_cells > 50_000 else 3 if peer == "aeacus" else 1
-    )
     return {
         "ours s": mine["later"],
         "peer s": theirs["later"],

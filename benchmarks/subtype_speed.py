@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from report import check_targets, print_table
 from scipy import sparse
-from speed import TARGET_SIZES, measure, write_input
+from speed import TARGET_SIZES, beside, measure, write_input
 
 # CellTypist's own models need a download. This is the shape of its default one, which sets its time.
 MODEL_GENES, MODEL_LABELS = 6639, 98
@@ -29,28 +29,6 @@ def write_peer_model(folder: Path, path: Path) -> None:
     celltypist.train(cells, labels, check_expression=False, use_SGD=True, max_iter=1).write(str(path))
 
 
-def compare(folder: Path, logged: bool, peer: dict[str, float]) -> list[dict[str, object]]:
-    rows = []
-    for task, name in OURS.items():
-        with tempfile.TemporaryDirectory() as cache:
-            compiling, mine = (measure(task, folder, repeats, NUMBA_CACHE_DIR=cache) for repeats in (0, 5))
-        rows.append(
-            {
-                "reference": name,
-                "scale": "log1p" if logged else "counts",
-                "ours s": mine["later"],
-                "peer s": peer["later"],
-                "times faster": peer["later"] / mine["later"],
-                "ours new process s": mine["import"] + mine["first"],
-                "peer new process s": peer["import"] + peer["first"],
-                "ours compiling s": compiling["first"],
-                "ours MB": max(mine["memory"], compiling["memory"]),
-                "peer MB": peer["memory"],
-            }
-        )
-    return rows
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, nargs="+", default=[2_000, *TARGET_SIZES])
@@ -67,7 +45,13 @@ def main() -> None:
                     peer = measure(
                         "celltypist", folder, 3 if n_cells < 50_000 else 0, PEER_MODEL=f"{name}/model.pkl"
                     )
-                rows += [{"cells": n_cells} | row for row in compare(folder, logged, peer)]
+                for task, reference in OURS.items():
+                    case = {
+                        "cells": n_cells,
+                        "reference": reference,
+                        "scale": "log1p" if logged else "counts",
+                    }
+                    rows.append(case | beside(task, folder, peer))
     print_table(pd.DataFrame(rows), digits=2)
     check_targets(
         [
