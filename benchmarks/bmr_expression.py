@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from report import check_targets, print_table, studies
 
-from oncoverse.bmr._association.models import Donors, obstacle, quasi_poisson, rank_pvalue
+from oncoverse.bmr._association.models import Donors, obstacles, quasi_poisson, rank_pvalues
 
 N_DONORS, N_NULLS, N_PLANTED = 200, 1_000, 200
 random = np.random.default_rng(0)
@@ -30,13 +30,12 @@ def sources() -> dict[str, tuple[Callable[[], np.ndarray], np.ndarray]]:
 
 
 def pvalues(draw: Callable[[], np.ndarray], tissue: np.ndarray, n_mutated: int, fold: float) -> np.ndarray:
-    found = []
-    for _ in range(N_NULLS if fold == 1 else N_PLANTED):
-        is_mutated = random.permutation(N_DONORS) < n_mutated
-        donors = Donors(draw() * fold**is_mutated, is_mutated, tissue, np.zeros(N_DONORS))
-        if not obstacle(donors, 3):
-            found.append([rank_pvalue(donors), quasi_poisson(donors).pvalue])
-    return np.array(found).T
+    n_tests = N_NULLS if fold == 1 else N_PLANTED
+    drawn = [(random.permutation(N_DONORS) < n_mutated, draw()) for _ in range(n_tests)]
+    is_mutated, levels = map(np.array, zip(*drawn, strict=True))
+    donors = Donors.of(levels * fold**is_mutated, is_mutated, np.zeros(N_DONORS), tissue)
+    donors = donors.take(obstacles(donors, 3) == "")
+    return np.array([rank_pvalues(donors), quasi_poisson(donors).pvalue])
 
 
 rows = []

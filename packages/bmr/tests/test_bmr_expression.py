@@ -7,7 +7,7 @@ from anndata import AnnData
 from scipy import sparse, stats
 
 from oncoverse import bmr
-from oncoverse.bmr._association.models import Donors, quasi_poisson, rank_pvalue, rank_test
+from oncoverse.bmr._association.models import Donors, quasi_poisson, rank_pvalues, rank_test
 from oncoverse.bmr._slots import new_mudata
 from oncoverse.core.errors import InputError
 
@@ -36,7 +36,7 @@ def levels():
 
 
 def plain(levels, is_mutated):
-    return Donors(levels, is_mutated, np.zeros(len(levels), dtype=int), np.zeros(len(levels)))
+    return Donors.of(np.atleast_2d(levels), is_mutated, 0, np.zeros(len(is_mutated), dtype=int))
 
 
 def test_the_papers_test_matches_statsmodels(mdata, levels):
@@ -65,22 +65,22 @@ def test_the_rank_test_is_near_the_exact_one_and_not_below_it(ranks):
     scores = stats.norm.ppf((np.arange(60) + 0.5) / 60)
     sums = scores[list(combinations(range(60), 3))].sum(axis=1)
     exact = np.mean(np.abs(sums) >= abs(scores[list(ranks)].sum()) - 1e-9)
-    found = rank_test(plain(np.arange(1.0, 61), np.isin(np.arange(60), ranks))).pvalue
+    found = rank_pvalues(plain(np.arange(1.0, 61), np.isin(np.arange(60), ranks))).item()
     assert 0.9 * exact < found < exact + 0.015
 
 
 def test_only_the_rank_test_keeps_its_level_on_skewed_expression():
     random = np.random.default_rng(0)
-    nulls = [plain(random.lognormal(0, 1.5, 60), np.arange(60) < 3) for _ in range(250)]
-    ranked, published = np.array([(rank_pvalue(null), quasi_poisson(null).pvalue) for null in nulls]).T
+    nulls = plain(random.lognormal(0, 1.5, (250, 60)), np.arange(60) < 3)
+    ranked, published = rank_pvalues(nulls), quasi_poisson(nulls).pvalue
     assert 0.02 < np.mean(ranked < 0.05) < 0.07
     assert np.sum(ranked < 0.002) <= 1 < 3 <= np.sum(published < 0.002)
 
 
 def test_intervals_cover_a_planted_change_and_agree_with_the_pvalue():
     random, is_mutated = np.random.default_rng(0), np.arange(50) < 8
-    effects = [rank_test(plain(random.lognormal(0, 1, 50) * 2.0**is_mutated, is_mutated)) for _ in range(40)]
-    fold, lower, upper, pvalue = np.array(effects).T
+    levels = random.lognormal(0, 1, (40, 50)) * 2.0**is_mutated
+    fold, lower, upper, pvalue = rank_test(plain(levels, is_mutated))
     assert np.median(fold) == pytest.approx(2, rel=0.12)
     assert np.mean((lower < 2) & (upper > 2)) > 0.9
     assert np.array_equal(pvalue < 0.05, (lower > 1) | (upper < 1))
@@ -146,6 +146,7 @@ def test_donors_without_data_are_left_out(mdata, levels):
     levels.loc[DONORS[0], "TERT"] = np.nan
     found = associate(mdata, levels, elements="TERT", tissue=dict.fromkeys(DONORS[:70], "kidney"))
     assert found[["n_mutated", "n_wild_type"]].to_numpy().tolist() == [[11, 58]]
+    pd.testing.assert_frame_equal(found, associate(mdata, levels[1:70], elements="TERT"))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from scipy import sparse
 from oncoverse.core.errors import InputError, ScaleError
 
 from .._blocks import Ints
-from .._cohort import Floats
 from .._gene_lists import locate_genes
 
 logger = logging.getLogger("oncoverse")
@@ -58,21 +57,19 @@ class Samples:
     obs: pd.DataFrame
     var: pd.DataFrame
 
-    def of_genes(self, genes: list[str]) -> dict[str, Floats]:
-        """Give a value a sample for each gene that is there. A gene's several columns are averaged."""
+    def of_genes(self, genes: list[str]) -> pd.DataFrame:
+        """Give a row for each gene that is there, by sample. A gene's several columns are averaged."""
         own, wanted = locate_genes(self.var, genes)
         columns = np.flatnonzero(np.isin(own, wanted[wanted >= 0]))
         values = self.values[:, columns]
         values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
         values = np.where(np.isposinf(values), np.nan, values)
-        found = ((gene, number) for gene, number in zip(genes, wanted, strict=True) if number >= 0)
-        return {gene: values[:, own[columns] == number].mean(axis=1) for gene, number in found}
+        means = pd.DataFrame(values.T).groupby(own[columns]).mean(skipna=False)
+        return means.loc[wanted[wanted >= 0]].set_axis(pd.Index(genes, dtype="str")[wanted >= 0])
 
-    def by_donor(self, values: Floats, n_donors: int) -> Floats:
+    def by_donor(self, table: pd.DataFrame, n_donors: int) -> pd.DataFrame:
         """Average each donor's samples. A donor with none is NaN."""
-        known = np.isfinite(values)
-        counts = np.bincount(self.donor[known], minlength=n_donors)
-        return np.bincount(self.donor[known], values[known], n_donors) / np.where(counts, counts, np.nan)
+        return table.where(np.isfinite(table)).T.groupby(self.donor).mean().reindex(range(n_donors)).T
 
 
 def _from_frame(table: pd.DataFrame, donors: pd.Index, what: str) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
@@ -119,7 +116,7 @@ def samples_of(data: object, donors: pd.Index, what: str, *, layer: str | None, 
     return Samples(values if len(rows) == len(donor) else values[rows], donor[rows], obs.iloc[rows], var)
 
 
-def linear_levels(samples: Samples, genes: list[str], scale: str | None) -> dict[str, Floats]:
+def linear_levels(samples: Samples, genes: list[str], scale: str | None) -> pd.DataFrame:
     """Give the genes' expression on a linear scale. A log is never guessed at: its base cannot be seen."""
     if scale is not None and scale not in (*_LINEAR, *_LOG_BASES):
         raise InputError(f"scale must be one of {[*_LINEAR, *_LOG_BASES]}; got {scale!r}.")
@@ -130,7 +127,7 @@ def linear_levels(samples: Samples, genes: list[str], scale: str | None) -> dict
     if scale in _LOG_BASES:
         if most > MAX_LOGGED:
             raise ScaleError(f"expression reaches {most:,.0f}, too much for {scale}. Use scale='linear'.")
-        return {gene: _LOG_BASES[scale] ** logs - (least >= 0) for gene, logs in levels.items()}
+        return _LOG_BASES[scale] ** levels - int(least >= 0)
     if least < 0 or (scale is None and most < MAX_LOGGED):
         raise ScaleError(
             f"expression runs from {least:.3g} to {most:.3g}, as logs or z-scores do. Say which log it is "

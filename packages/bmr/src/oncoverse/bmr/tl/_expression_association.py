@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
+from scipy import sparse
 
 from oncoverse.core.compute import progress
 from oncoverse.core.errors import InputError
@@ -18,7 +19,7 @@ from .._calls import elements_of, is_hit, mutations_of, named
 from .._gene_lists import split_genes
 
 _TESTS = {"rank": models.rank_test, "quasi_poisson": models.quasi_poisson}
-_UNTESTED = models.Effect(np.nan, np.nan, np.nan, np.nan)
+_BATCH_VALUES = 2**17  # Tests times donors times covariates.
 
 
 def _pairs(mdata: MuData, elements: Any, fdr: float) -> pd.DataFrame:
@@ -36,13 +37,16 @@ def _pairs(mdata: MuData, elements: Any, fdr: float) -> pd.DataFrame:
     return table[["element", "type"]].assign(gene=genes).explode("gene", ignore_index=True).astype("str")
 
 
-def _mutated_donors(mdata: MuData, pairs: pd.DataFrame) -> dict[Any, list[str]]:
-    found: dict[Any, list[str]] = {}
+def _mutated_donors(mdata: MuData, pairs: pd.DataFrame, donors: pd.Index) -> sparse.csr_array:
+    """A row for each pair and a column for each donor."""
+    codes, names = pd.factorize(pairs["element"])
+    is_mutated = sparse.csr_array((len(names), len(donors)), dtype=bool)
     for kind in pairs["type"].unique():
         mutations = mutations_of(mdata, kind)
-        own = mutations.loc[mutations["element"].isin(pairs["element"]), ["element", "donor"]].astype("str")
-        found |= own.groupby("element")["donor"].agg(list).to_dict()
-    return found
+        row, column = names.get_indexer(mutations["element"]), donors.get_indexer(mutations["donor"])
+        kept = (row >= 0) & (column >= 0)
+        is_mutated += sparse.csr_array((kept[kept], (row[kept], column[kept])), is_mutated.shape)
+    return is_mutated[codes]
 
 
 def expression_association(
@@ -106,34 +110,37 @@ def expression_association(
     if "donors" not in mdata.uns:
         raise InputError("This MuData does not say which donors are mutated. Make it with bmr.pp.build.")
     donors = mdata.uns["donors"].query("status == 'included'").index
-    mutated, genes = _mutated_donors(mdata, pairs), [gene for gene in pairs["gene"].unique() if gene]
+    mutated, genes = _mutated_donors(mdata, pairs, donors), [gene for gene in pairs["gene"].unique() if gene]
 
     samples = inputs.samples_of(expression, donors, "expression", layer=layer, key=donor_key)
     if donor_key is not None and donor_key not in samples.obs:
         raise InputError(f"expression has no column donor_key={donor_key!r}; it has {list(samples.obs)}.")
-    levels = inputs.linear_levels(samples, genes, scale)
+    levels = samples.by_donor(inputs.linear_levels(samples, genes, scale), len(donors))
     tissues = inputs.tissue_codes(tissue, samples, donors)
-    copies = dict.fromkeys(genes, np.zeros(len(donors)))
+    copies = pd.DataFrame(0.0, levels.index, [0])
     if copy_number is not None:
         table = inputs.samples_of(copy_number, donors, "copy_number", layer=None, key=donor_key)
-        copies = {gene: table.by_donor(values, len(donors)) for gene, values in table.of_genes(genes).items()}
+        copies = table.by_donor(table.of_genes(genes), len(donors))
 
-    def test(element: str, gene: str) -> tuple[Any, ...]:
-        if not gene:
-            return 0, 0, *_UNTESTED, "the element has no gene"
-        if gene not in levels or gene not in copies:
-            return 0, 0, *_UNTESTED, f"the gene is not in {'copy_number' if gene in levels else 'expression'}"
-        level = samples.by_donor(levels[gene], len(donors))
-        own = models.Donors(level, donors.isin(mutated.get(element, [])), tissues, copies[gene])
-        own = own.take(np.isfinite(level + copies[gene]) & (tissues >= 0))
-        reason = models.obstacle(own, min_donors)
-        effect = _UNTESTED if reason else _TESTS[method](own)
-        return own.is_mutated.sum(), (~own.is_mutated).sum(), *effect, reason
+    level_row, copy_row = (own.index.get_indexer(pairs["gene"]) for own in (levels, copies))
+    reasons = np.select(
+        [pairs["gene"] == "", level_row < 0, copy_row < 0],
+        ["the element has no gene", "the gene is not in expression", "the gene is not in copy_number"],
+        "",
+    ).astype(object)
+    counts, effects = np.zeros((2, len(pairs)), np.int64), np.full((4, len(pairs)), np.nan)
+    known, size = np.flatnonzero(reasons == ""), _BATCH_VALUES // (len(donors) * (tissues.max() + 2)) + 1
+    batches = [known[start : start + size] for start in range(0, len(known), size)]
+    for rows in progress(batches, total=len(batches), unit="batch"):
+        level, copy = levels.to_numpy()[level_row[rows]], copies.to_numpy()[copy_row[rows]]
+        own = models.Donors.of(level, mutated[rows].toarray(), copy, tissues)
+        counts[:, rows] = own.is_mutated.sum(axis=1), own.is_wild_type.sum(axis=1)
+        reasons[rows] = models.obstacles(own, min_donors)
+        if (is_tested := reasons[rows] == "").any():
+            effects[:, rows[is_tested]] = _TESTS[method](own.take(is_tested))
 
-    names = list(zip(pairs["element"], pairs["gene"], strict=True))
-    rows = [test(*pair) for pair in progress(names, total=len(names), unit="gene")]
-    result = pairs.join(
-        pd.DataFrame(rows, columns=["n_mutated", "n_wild_type", *_UNTESTED._fields, "reason"])
+    found = dict(zip(("n_mutated", "n_wild_type", *models.Effects._fields), (*counts, *effects), strict=True))
+    result = pairs.assign(
+        **found, qvalue=benjamini_hochberg(found["pvalue"]), reason=pd.array(reasons, "str")
     )
-    result.insert(result.shape[1] - 1, "qvalue", benjamini_hochberg(result["pvalue"]))
     return result.sort_values("pvalue", kind="stable", ignore_index=True)
