@@ -151,7 +151,9 @@ def test_agreement_equals_the_dense_formula_with_each_spot_left_out():
     kernel = departure / typical.mean(axis=0) @ departure.T
     np.fill_diagonal(kernel, 0)
     wanted = kernel @ (weights * (target - np.average(target, weights=weights)))
-    found = agreement_with_slide(sparse.csr_array(counts, dtype=np.float32), target, weights)
+    found = agreement_with_slide(
+        [sparse.csr_array(part, dtype=np.float32) for part in np.split(counts, [15])], target, weights
+    )
     np.testing.assert_allclose(found, wanted, atol=0.03 * wanted.std())
 
 

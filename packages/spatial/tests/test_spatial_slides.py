@@ -13,7 +13,7 @@ from oncoverse import spatial
 from oncoverse.core.errors import InputError
 from oncoverse.spatial._regions import distance_to
 from oncoverse.spatial._results import write_result
-from oncoverse.spatial._slides import Slides
+from oncoverse.spatial._slides import Slides, pieces_of
 
 
 def placed(xy, **obs):
@@ -53,7 +53,7 @@ def test_visium_has_its_known_pieces_and_scale(real_slide):
     adata = real_slide("tnbc_396A")
     stated = adata.uns.pop("slide")["microns_per_unit"]
     slides = Slides(adata)
-    assert np.bincount(slides.pieces()).tolist() == [540, 8, 2, 2, 1, 1]
+    assert sorted(np.bincount(pieces_of(slides.graph, slides.in_tissue))) == [1, 1, 2, 2, 8, 540]
     assert (slides.unit, slides.scale(*slides)) == ("µm", pytest.approx(stated, rel=0.01))
 
 
@@ -158,21 +158,24 @@ def test_a_result_never_overwrites_the_slides():
     adata = placed(lattice("square", 2), region=list("aabb"))
     with pytest.raises(InputError, match="the slides"):
         write_result(Slides(adata, None, "region"), "tl.tool", "region", {}, obs={"region": 1})
+    with pytest.raises(InputError, match="the coordinates"):
+        write_result(Slides(adata), "tl.tool", "spatial", {})
     assert not adata.uns
 
 
-def test_a_rerun_keeps_a_column_that_was_edited_but_not_one_that_was_saved_or_reordered(tmp_path):
+def test_a_rerun_keeps_a_column_that_was_edited_but_not_one_that_was_saved_or_subset(tmp_path):
     adata = placed(lattice("square", 2))
     write_result(
         Slides(adata), "tl.tool", "x", {}, obs={"x": list("abab"), "y": np.float32([1, 2, 3, np.nan])}
     )
     adata.write_h5ad(tmp_path / "a.h5ad")
-    adata = ad.read_h5ad(tmp_path / "a.h5ad")[::-1].copy()
-    write_result(Slides(adata), "tl.tool", "x", {}, obs={"x": list("abab"), "y": 0})
+    adata = ad.read_h5ad(tmp_path / "a.h5ad")[:0:-1].copy()
+    write_result(Slides(adata), "tl.tool", "x", {}, obs={"x": list("aba"), "y": 0})
     assert list(adata.obs) == ["x", "y"]
-    adata.obs["x"] = list("baba")
+    adata.obs["x"] = list("baa")
+    adata = adata[:2].copy()
     write_result(Slides(adata), "tl.tool", "x", {}, obs={"x": "c"})
-    assert adata.obs.to_dict("list") == {"x": list("cccc"), "x_previous": list("baba")}
+    assert adata.obs.to_dict("list") == {"x": list("cc"), "x_previous": list("ba")}
 
 
 def test_a_table_tied_to_shapes_gets_no_names_that_differ_only_in_case():
@@ -180,3 +183,29 @@ def test_a_table_tied_to_shapes_gets_no_names_that_differ_only_in_case():
     adata.uns["spatialdata_attrs"] = {"region_key": "of"}
     write_result(Slides(adata), "tl.tool", "tls", {}, obs={"tls": True})
     assert list(adata.obs) == ["of", "TLS_previous", "tls"]
+
+
+def test_spots_off_the_tissue_change_no_result(slide):
+    x = slide.obsm["spatial"][:, 0]
+    slide.obs["in_tissue"] = is_on = x > np.quantile(x, 0.3)
+    labels = np.where(slide.obs["tissue"] == "tumour", "malignant", "normal")
+    slide.obs["region"] = np.where(is_on, labels, "uncertain")
+    slide.obs["drawn"] = np.where(is_on, labels, "normal")
+    slide.obs["x"] = x
+    tissue = slide[is_on].copy()
+    for adata in (slide, tissue):
+        spatial.tl.boundaries(adata, "region")
+        spatial.tl.margins(adata)
+        spatial.tl.structures(adata)
+        spatial.tl.compare_regions(adata, "x", "drawn")
+        spatial.tl.moran(adata, ["x", "EPCAM"])
+        spatial.tl.local_moran(adata, "x")
+    for key, table in (
+        ("boundaries", "boundaries"),
+        ("tls", "structures"),
+        ("compare_regions", "comparisons"),
+        ("moran", "moran"),
+    ):
+        pd.testing.assert_frame_equal(slide.uns[key][table], tissue.uns[key][table])
+    for name in ("margins_distance", "tls_score", "local_moran"):
+        pd.testing.assert_series_equal(slide.obs[name], tissue.obs[name].reindex(slide.obs_names))

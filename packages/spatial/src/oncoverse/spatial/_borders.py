@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.options import listed
+from oncoverse.core.options import check_sizes, listed
 from oncoverse.core.slots import MISSING, few_groups
 
-from ._regions import REGIONS
+from ._regions import REGIONS, on_tissue
 from ._slides import Slides
 from ._zones import tumour_side
 
@@ -58,11 +57,10 @@ def named_clusters(clusters: Clusters) -> list[str] | None:
 
 
 def find_borders(slides: Slides, cluster_key: str, named: list[str] | None, min_spots: int) -> Borders:
-    if not isinstance(min_spots, Integral) or min_spots < 2:
-        raise InputError(f"min_spots must be a whole number of 2 or more, not {min_spots!r}.")
+    check_sizes(2, min_spots=min_spots)
     if cluster_key is None:
         raise InputError("cluster_key must name the column of obs that holds the clusters.")
-    groups = few_groups(slides.adata, cluster_key, "cluster_key")
+    groups = on_tissue(slides, few_groups(slides.adata, cluster_key, "cluster_key"))
     n_uncertain = 0
     if set(groups.categories) - {MISSING} == set(REGIONS) and "uncertain" not in (named or ()):
         # They lie in a band around the tumour, which would keep it from touching anything else.

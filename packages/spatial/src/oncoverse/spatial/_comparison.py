@@ -18,7 +18,7 @@ from oncoverse.core.statistics import wilcoxon
 
 from ._dependence import MIN_SPOTS, Floats, SpatialTest
 from ._layout import Points
-from ._regions import REGIONS
+from ._regions import REGIONS, on_tissue
 from ._slides import Slides
 from ._slope_tables import (
     CONSTANT,
@@ -127,7 +127,7 @@ def region_labels(slides: Slides, key: str, argument: str) -> pd.Categorical:
     is_link = key == "region" and slides.adata.uns.get(LINK, {}).get("region_key") == key
     if is_link and len(labels.categories) <= len(slides) and not two_sides(labels):
         raise InputError(f"obs['region'] only ties the table to the SpatialData's elements. {remedy}")
-    return labels
+    return on_tissue(slides, labels)
 
 
 def two_sides(labels: pd.Categorical) -> list[str]:

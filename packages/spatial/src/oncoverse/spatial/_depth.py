@@ -11,7 +11,7 @@ from scipy import sparse
 from oncoverse.core.expression import Block, Expression
 from oncoverse.core.slots import members
 
-from ._molecules import restore_counts, row_sums
+from ._molecules import restore_counts
 from ._sampling import of_rows
 
 if TYPE_CHECKING:
@@ -34,10 +34,15 @@ def matched_counts(
     from anndata import AnnData
 
     own, n_genes = of_rows(expression, rows), expression.genes.n_genes
-    sums = own.map_blocks(lambda block: row_sums(block, _as_molecules(block, own).data), n_jobs=n_jobs)
+    sums = own.map_blocks(lambda block: _as_molecules(block, own), n_jobs=n_jobs)
     depths = np.concatenate([part for _, part in sums])
     shares, parts = _kept_shares(depths, regions, min_spots), []
-    for span, part in own.map_blocks(lambda block: _as_molecules(block, own).to_csr(n_genes), n_jobs=n_jobs):
+
+    def read(block: Block) -> sparse.csr_array:
+        _as_molecules(block, own)
+        return block.to_csr(n_genes)
+
+    for span, part in own.map_blocks(read, n_jobs=n_jobs):
         part.sort_indices()  # So that the draws do not depend on how the matrix is stored.
         chances = np.repeat(shares[span], np.diff(part.indptr))
         part.data[:] = random.binomial(part.data.astype(np.int64), chances)
@@ -50,12 +55,14 @@ def matched_counts(
     return thinned
 
 
-def _as_molecules(block: Block, expression: Expression) -> Block:
-    """Where counts are lost, a low value of the row stands for one molecule, as most detected genes have."""
-    for row in np.flatnonzero(~restore_counts(block, expression)):
+def _as_molecules(block: Block, expression: Expression) -> NDArray[np.float64]:
+    """Give the depths. Where counts are lost, a low value stands for one molecule, as most genes have."""
+    depths, is_exact = restore_counts(block, expression)
+    for row in np.flatnonzero(~is_exact):
         values = block.data[block.indptr[row] : block.indptr[row + 1]]
         values[:] = np.rint(values / np.partition(values, len(values) // 10)[len(values) // 10])
-    return block
+        depths[row] = values.sum()
+    return depths
 
 
 def _kept_shares(depths: NDArray[np.float64], regions: NDArray[np.integer], min_spots: int) -> NDArray:

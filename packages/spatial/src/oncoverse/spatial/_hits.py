@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, cast
 
 import pandas as pd
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.options import check_sizes
 
-from ._results import record_of
+from ._results import of_library, record_of
 from ._spatialdata import table_of
 
 
@@ -56,13 +56,8 @@ def find_hits(
         )
     if not 0 < alpha <= 1:
         raise InputError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} must be a whole number of 1 or more, not {count!r}.")
-    if library is not None:
-        if str(library) not in (slides := list(record["slides"])):
-            raise InputError(f"library={library!r} is not one of the slides, {slides[:30]}.")
-        table = table[table.slide == str(library)]
+    check_sizes(1, **counts)
+    table = of_library(table, library, record["slides"])
     measure = "pvalue" if record["params"]["method"] == "sccancer2" else "qvalue"
     rows = table[table[measure] < alpha].sort_values(["pvalue", "strength"], ascending=[True, False])
     where = (

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from oncoverse.core.statistics import benjamini_hochberg
 
 from ._autocorrelation import QUADRANTS, local_moran_table
+from ._slides import pieces_of
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -39,13 +39,6 @@ class Counts(NamedTuple):
         shape = groups.max(initial=-1) + 1, len(self.depth)
         adder = sparse.csr_array((np.ones(len(rows)), (groups, rows)), shape=shape)
         return Counts(adder @ self.signature, adder @ self.lymphoid, adder @ self.depth, self.n_genes)
-
-
-def pieces_of(graph: sparse.csr_array, is_member: Mask) -> NDArray[np.intp]:
-    """Number connected pieces from 0, and other spots -1. The graph may join tiles, which no slide lists."""
-    pieces = np.full(len(is_member), -1)
-    pieces[is_member] = connected_components(graph[is_member][:, is_member], directed=False)[1]
-    return pieces
 
 
 def published_rule(scores: Floats, weights: sparse.csr_array, rule: Rule, fdr: float) -> Mask:

@@ -13,40 +13,48 @@ Kind = Literal["hexagonal", "square", "irregular"]
 FIRST_RING = 1.22
 # An edge of the triangulation this many times the usual length spans a gap in the tissue.
 LONGEST_EDGE = 3.5
-_PROBES = 2000
+_FEW_PROBES, _PROBES = 250, 2000
 
 
 class Layout(NamedTuple):
-    """`spacing` is the usual distance between neighbours. `grid` holds a lattice's spots, 1 apart."""
+    """`spacing` is the usual distance between neighbours. `grid` holds a lattice's spots, 1 apart.
+
+    Two grids a little apart also have one nearest distance, but each spot has only one neighbour at it: they
+    are no `is_full_grid`.
+    """
 
     kind: Kind
     spacing: float
     grid: Points | None
+    is_full_grid: bool = False
 
 
 def tree_of(points: Points) -> KDTree:
     return KDTree(points, balanced_tree=False, compact_nodes=False)  # Several times quicker to build.
 
 
-def find_layout(xy: Points, array_positions: Points | None = None) -> Layout:
-    """Tell lattices from scattered cells. `array_positions` are the columns and rows of a printed array."""
+def find_layout(xy: Points) -> Layout:
+    """Tell lattices from scattered cells."""
     if len(xy) < 2:
         return Layout("irregular", 1.0, None)
-    if array_positions is not None and (printed := _printed_layout(xy, array_positions)):
-        return printed
-    probes = xy[np.random.default_rng(0).permutation(len(xy))[:_PROBES]]
-    distances = tree_of(xy).query(probes, list(range(2, min(10, len(xy) + 1))))[0]
-    low, typical = np.quantile(distances[:, 0], [0.05, 0.5])
+    tree, order = tree_of(xy), np.random.default_rng(0).permutation(len(xy))
+    for n_probes in (_FEW_PROBES, _PROBES):
+        distances = tree.query(xy[order[:n_probes]], min(9, len(xy)))[0][:, 1:]
+        low, typical = np.quantile(distances[:, 0], [0.05, 0.5])
+        if typical < 1.001 * low:  # A few spots show an exact lattice.
+            break
     if typical >= 1.2 * low:
         return Layout("irregular", float(np.median(distances[:, :6])), None)
     spacing = float(np.median(distances[distances < 1.3 * typical]))
     n_touching, n_within_diagonal = (np.sum(distances < reach * spacing) for reach in (FIRST_RING, 1.57))
     is_hexagonal = n_within_diagonal < 1.1 * n_touching and np.any(distances[:, 4:5] < FIRST_RING * spacing)
-    return Layout("hexagonal" if is_hexagonal else "square", spacing, xy / spacing)
+    return Layout(
+        "hexagonal" if is_hexagonal else "square", spacing, xy / spacing, n_touching > 2.5 * len(distances)
+    )
 
 
-def _printed_layout(xy: Points, positions: Points) -> Layout | None:
-    """Trust rows and columns only if the coordinates are a turned and scaled copy of them."""
+def printed_layout(xy: Points, positions: Points) -> Layout | None:
+    """Trust an array's columns and rows only if the coordinates are a turned and scaled copy of them."""
     if len(xy) < 4 or not np.isfinite(positions).all() or np.any(positions % 1):
         return None
     # Visium numbers the columns of each row in steps of two.

@@ -21,7 +21,7 @@ UNCLASSIFIED = "unclassified"
 def class_name(classification: Any) -> str | None:
     """Spell a class as QuPath shows it, from any of the ways in which its releases store one."""
     if not isinstance(classification, Mapping):
-        return None if pd.isna([classification]).all() else str(classification).strip() or None
+        return None if pd.isna(classification) is True else str(classification).strip() or None
     names: Any = classification.get("names")
     if not pd.api.types.is_list_like(names):
         names = [classification.get("parentClass"), classification.get("name")]

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.slots import keep_previous
 
+from ._slides import Slides, check_library
 from ._spatialdata import LINK
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-    from ._slides import Slides
 
 
 def record_of(adata: Any, key: str, tool: str) -> dict[str, Any]:
@@ -29,13 +29,23 @@ def record_of(adata: Any, key: str, tool: str) -> dict[str, Any]:
     return record
 
 
+def of_library(table: pd.DataFrame, library: str | None, slides: Iterable[str]) -> pd.DataFrame:
+    """Keep one slide's rows of a result, if one is named."""
+    check_library(library, slides)
+    return table if library is None else table[table.slide == str(library)]
+
+
 def _is_by(record: object, tool: str) -> bool:
     return isinstance(record, Mapping) and record.get("tool") == tool
 
 
-def _fingerprint(column: pd.Series) -> str:
-    """Hash which spot has which value, in a way that reordering and saving leave alone."""
-    return f"{pd.util.hash_pandas_object(column).to_numpy().sum():x}"
+def _marks(adata: AnnData, columns: Collection[str]) -> dict[str, NDArray[np.uint32]]:
+    """Hash each spot's name with its value, so that a column is known again in any subset, order or file."""
+    if not columns:
+        return {}
+    spots = pd.util.hash_array(adata.obs_names.to_numpy(object), categorize=False)
+    values = {name: pd.util.hash_pandas_object(adata.obs[name], index=False).to_numpy() for name in columns}
+    return {name: (spots + own).astype(np.uint32) for name, own in values.items()}
 
 
 def write_result(
@@ -61,6 +71,8 @@ def write_result(
         raise InputError(
             f"The result would overwrite obs[{slides.library_key!r}], the slides. Change key_added."
         )
+    if "spatial" in (key, *new["uns"]):
+        raise InputError("key_added='spatial' would overwrite the coordinates or images. Choose another.")
     ours = _own_slots(adata, adata.uns[key]) if _is_by(adata.uns.get(key), tool) else None
     if key in adata.uns and ours is None:
         keep_previous(adata.uns, key, "uns")
@@ -76,26 +88,19 @@ def write_result(
     for slot_name, name in (stale.split("/", 1) for stale in (ours or set()).difference(written)):
         if name in getattr(adata, slot_name):
             del getattr(adata, slot_name)[name]
-    marks = {name: _fingerprint(adata.obs[name]) for name in new["obs"]}
-    about = {
-        "tool": tool,
-        "slots": np.array(written, dtype=object),
-        "n_spots": adata.n_obs,
-        "fingerprints": marks,
-    }
+    about = {"tool": tool, "slots": np.array(written, dtype=object), "n_spots": adata.n_obs}
+    about["marks"] = _marks(adata, new["obs"])
     adata.uns[key] = about | {"params": {**params, **slides.params()}} | dict(record or {})
 
 
 def _own_slots(adata: AnnData, record: Mapping[str, Any]) -> set[str]:
     """List what an earlier run wrote, less the columns that the user has since changed or tied to shapes."""
     link = adata.uns.get(LINK, {})
-    theirs = [link.get("region_key"), link.get("instance_key")]
-    if record["n_spots"] == adata.n_obs:
-        marks = record["fingerprints"].items()
-        theirs += [
-            name for name, mark in marks if name in adata.obs and _fingerprint(adata.obs[name]) != mark
-        ]
-    return set(record["slots"]) - {f"obs/{name}" for name in theirs}
+    marks, slots = record.get("marks", {}), set(record["slots"])
+    now = _marks(adata, [name for name in marks if name in adata.obs])
+    unchanged = {name for name in now if np.isin(now[name], marks[name]).all()}
+    unchanged -= {link.get("region_key"), link.get("instance_key")}
+    return {slot for slot in slots if not slot.startswith("obs/") or slot.removeprefix("obs/") in unchanged}
 
 
 def _step_aside(slides: Slides, slot_name: str, name: str, *, is_renamed: bool) -> None:

@@ -76,8 +76,8 @@ def score_sets(
     columns = storable_columns(names, slides.adata.obs_names.name)
     expression.warn_if_scale_assumed()
 
-    scores = np.empty((slides.adata.n_obs, len(names)))
-    for slide in slides:
+    scores = np.full((slides.adata.n_obs, len(names)), np.nan)
+    for slide in slides.tissues():
         own = of_rows(expression, slide.rows)
         score = _scorer(own, [matched[name] for name in names], method, reading.n_jobs)
         for rows, part in own.map_blocks(score, total=TARGET_SUM, n_jobs=reading.n_jobs):

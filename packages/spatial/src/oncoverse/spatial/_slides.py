@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -18,7 +18,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.options import is_positive
 from oncoverse.core.slots import few_groups, given, members
 
-from ._layout import Layout, Points, find_layout, touching_pairs
+from ._layout import Layout, Points, find_layout, printed_layout, touching_pairs
 from ._libraries import described_slides, find_library_key, mapping
 from ._spatialdata import LINK, element_centroids, is_spatialdata, table_of
 
@@ -48,8 +48,13 @@ class Slide:
     is_panel: bool
 
     @cached_property
+    def measured_layout(self) -> Layout:
+        return find_layout(self.xy)
+
+    @cached_property
     def layout(self) -> Layout:
-        return find_layout(self.xy, self.array_positions)
+        printed = None if self.array_positions is None else printed_layout(self.xy, self.array_positions)
+        return printed or self.measured_layout
 
     @property
     def microns_per_unit(self) -> float | None:
@@ -63,6 +68,8 @@ class Slide:
 
     def only(self, is_kept: NDArray[np.bool_]) -> Slide:
         """Keep some spots, with the layout of them all."""
+        if is_kept.all():
+            return self
         part = replace(self, rows=self.rows[is_kept], xy=self.xy[is_kept])
         part.layout = self.layout._replace(
             grid=None if self.layout.grid is None else self.layout.grid[is_kept]
@@ -102,32 +109,32 @@ class Slides:
         if not adata.n_obs:
             raise InputError("The object has no spots. Check the filter or subset that produced it.")
         self.xy = _coordinates(adata, self.sdata)
-        self.library_key = find_library_key(adata, self.xy) if library_key is None else library_key
-        described = mapping(adata.uns.get("spatial"))
-        self.libraries = few_groups(adata, self.library_key, "library_key")
-        if self.library_key is None:
-            self.libraries = self.libraries.rename_categories(
-                lambda _: [*described_slides(adata), "slide"][0]
+        split = cache(self._split)  # The search for the column measures the layouts that the tool needs next.
+        if library_key is None:
+            self.library_key = find_library_key(
+                adata, lambda key: all(slide.measured_layout.is_full_grid for slide in split(key)[1])
             )
-        names, positions = self.libraries.categories, _array_positions(adata)
+            self.libraries, self._slides = split(self.library_key)
+        else:
+            self.library_key, (self.libraries, self._slides) = library_key, self._split(library_key)
+        for slide in self:
+            _refuse_duplicates(adata, slide)
+
+    def _split(self, key: str | None) -> tuple[pd.Categorical, list[Slide]]:
+        adata, described, slides = self.adata, described_slides(self.adata), []
+        libraries, entries = few_groups(adata, key, "library_key"), mapping(adata.uns.get("spatial"))
+        is_alone = len(libraries.categories) == 1
+        only = described[0] if is_alone and len(described) == 1 else None
+        if key is None:
+            libraries = libraries.rename_categories([only or "slide"])
+        names, positions = libraries.categories.tolist(), _array_positions(adata)
         is_panel = max(adata.n_vars, 0 if adata.raw is None else adata.raw.n_vars) <= MOST_PANEL_GENES
-        self._slides = []
-        for name, rows in zip(names, members(self.libraries.codes, len(names)), strict=True):
-            only = described_slides(adata)[0] if len(described_slides(adata)) == len(names) == 1 else name
-            metadata = mapping(described.get(only))
+        for name, rows in zip(names, members(libraries.codes, len(names)), strict=True):
+            metadata = mapping(entries.get(only or name))
             printed = None if positions is None else positions[rows]
-            self._slides.append(
-                Slide(
-                    name,
-                    rows,
-                    self.xy[rows],
-                    printed,
-                    metadata,
-                    _microns(adata, metadata, is_alone=len(names) == 1),
-                    is_panel,
-                )
-            )
-            _refuse_duplicates(adata, self._slides[-1])
+            microns = _microns(adata, metadata, is_alone=is_alone)
+            slides.append(Slide(name, rows, self.xy[rows], printed, metadata, microns, is_panel))
+        return libraries, slides
 
     def __iter__(self) -> Iterator[Slide]:
         return iter(self._slides)
@@ -149,20 +156,25 @@ class Slides:
 
     @cached_property
     def graph(self) -> sparse.csr_array:
-        """Who touches whom: symmetric, all ones, with no loop and no edge between slides."""
-        if GRAPH_KEY not in self.adata.obsp:
-            return self.build_graph()
-        theirs, slide = sparse.coo_array(self.adata.obsp[GRAPH_KEY]), self.libraries.codes
-        if np.sum(slide[theirs.row] != slide[theirs.col]) > MOST_CROSSING_EDGES * theirs.nnz:
-            logger.warning("Ignoring obsp[%r], which was built as if the slides were one.", GRAPH_KEY)
-            return self.build_graph()
-        is_kept = (theirs.data != 0) & (theirs.row != theirs.col) & (slide[theirs.row] == slide[theirs.col])
-        return symmetric_graph(theirs.row[is_kept], theirs.col[is_kept], self.adata.n_obs)
+        """Who touches whom: symmetric, all ones, with no loop, and no edge off a slide's tissue."""
+        pairs, slide = None, self.libraries.codes
+        if GRAPH_KEY in self.adata.obsp:
+            theirs = sparse.coo_array(self.adata.obsp[GRAPH_KEY])
+            is_crossing = slide[theirs.row] != slide[theirs.col]
+            if is_crossing.sum() > MOST_CROSSING_EDGES * theirs.nnz:
+                logger.warning("Ignoring obsp[%r], which was built as if the slides were one.", GRAPH_KEY)
+            else:
+                pairs = np.stack(theirs.coords)[
+                    :, (theirs.data != 0) & (theirs.row != theirs.col) & ~is_crossing
+                ]
+        pairs = self.touching_pairs() if pairs is None else pairs
+        return symmetric_graph(*pairs[:, self.in_tissue[pairs].all(axis=0)], self.adata.n_obs)
 
-    def build_graph(self) -> sparse.csr_array:
-        pairs = np.concatenate([slide.rows[touching_pairs(slide.xy, slide.layout)] for slide in self])
-        return symmetric_graph(pairs[:, 0], pairs[:, 1], self.adata.n_obs)
+    def touching_pairs(self) -> NDArray[np.intp]:
+        """Give the two ends of each edge, as two rows."""
+        return np.concatenate([slide.rows[touching_pairs(slide.xy, slide.layout)] for slide in self]).T
 
+    @cached_property
     def in_tissue(self) -> NDArray[np.bool_]:
         """A missing value, as a join leaves for a slide without the column, counts as on the tissue."""
         if "in_tissue" not in self.adata.obs:
@@ -171,15 +183,31 @@ class Slides:
         words = [str(value).lower().removesuffix(".0") for value in values]
         if unknown := [word for word in words if word not in ("0", "1", "false", "true")]:
             raise InputError(f"obs['in_tissue'] must hold 0 and 1, or booleans; it has {unknown[:5]}.")
-        return np.isin([*words, "1"], ["1", "true"])[codes]
+        is_on = np.isin([*words, "1"], ["1", "true"])[codes]
+        if not is_on.all():
+            logger.warning(
+                "%d of %d spots are off the tissue, by obs['in_tissue'].", np.sum(~is_on), len(is_on)
+            )
+        return is_on
 
-    def pieces(self, is_member: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
-        """Number the connected pieces of these spots from 0, the largest first. Other spots get -1."""
-        rows = np.arange(self.adata.n_obs) if is_member is None else np.flatnonzero(is_member)
-        found = connected_components(self.graph[rows][:, rows], directed=False)[1]
-        numbers = np.full(self.adata.n_obs, -1)
-        numbers[rows] = np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
-        return numbers
+    def tissues(self) -> list[Slide]:
+        """Give each slide without its spots off the tissue, which hold only RNA that strayed."""
+        parts = [slide.only(self.in_tissue[slide.rows]) for slide in self]
+        if bare := [part.name for part in parts if not len(part.rows)]:
+            raise InputError(f"obs['in_tissue'] puts no spot of {bare} on the tissue. Mend it, or drop them.")
+        return parts
+
+
+def pieces_of(graph: sparse.csr_array, is_member: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Number the connected pieces of these spots from 0. Other spots get -1."""
+    pieces, among = np.full(len(is_member), -1), graph if is_member.all() else graph[is_member][:, is_member]
+    pieces[is_member] = connected_components(among, directed=False)[1]
+    return pieces
+
+
+def check_library(library: str | None, names: Iterable[str]) -> None:
+    if library is not None and str(library) not in (known := list(dict.fromkeys(names))):
+        raise InputError(f"library={library!r} is not one of the slides, {known[:30]}.")
 
 
 def symmetric_graph(first: NDArray[np.integer], second: NDArray[np.integer], n: int) -> sparse.csr_array:

@@ -11,7 +11,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression, targets
 
 from ._gene_families import MITOCHONDRIAL, RIBOSOMAL, in_families
-from ._molecules import MOLECULES_PER_GENE, restore_counts, row_sums
+from ._molecules import MOLECULES_PER_GENE, restore_counts
 from ._sampling import of_rows, sample_of
 
 MAX_SURVEYED_SPOTS = 4000
@@ -71,9 +71,10 @@ class VariableGenes:
 
     def levelled(self, block: Block) -> Block:
         """Divide counts by the root of the spot's depth, in place, so that all spots are equally noisy."""
-        restore_counts(block, self._expression)
-        block.data[:] /= np.repeat(np.sqrt(row_sums(block, block.data)), np.diff(block.indptr))
-        return block.keep_columns(self._target)
+        depths = restore_counts(block, self._expression).depths
+        block = block.keep_columns(self._target)
+        block.data[:] /= np.repeat(np.sqrt(depths, dtype=np.float32), np.diff(block.indptr))
+        return block
 
     def read(self, rows: NDArray[np.intp], transform: Callable[[Block], Block]) -> sparse.csr_matrix:
         blocks = of_rows(self._expression, rows).map_blocks(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ._layout import FIRST_RING, tree_of
 from ._regions import distance_to
-from ._slides import Slides
+from ._slides import Slides, pieces_of
 
 Mask = NDArray[np.bool_]
 ZONES = ("core", "inner margin", "outer margin", "distant")
@@ -34,9 +34,9 @@ def tidied(slides: Slides, is_inside: Mask, min_size: NDArray[np.integer]) -> Ma
     for _ in range(_SMOOTHING_STEPS):
         share = (graph @ share + share) / reach
     is_inside = np.where(min_size > 1, share > 0.5, is_inside)
-    nests = slides.pieces(is_inside) + 1
+    nests = pieces_of(graph, is_inside) + 1
     is_inside &= np.bincount(nests)[nests] >= min_size
-    gaps = slides.pieces(~is_inside) + 1
+    gaps = pieces_of(graph, ~is_inside) + 1
     is_hole = np.bincount(gaps, graph @ is_inside.astype(np.float32)) > 0  # A detached scrap is no hole.
     return is_inside | (is_hole[gaps] & (np.bincount(gaps)[gaps] < min_size))
 
@@ -54,4 +54,5 @@ def signed_distances(slides: Slides, is_inside: Mask) -> NDArray[np.float64]:
     for number, slide in enumerate(slides):
         if len(outline := slides.xy[ends[:, slides.libraries.codes[ends[0]] == number]].mean(axis=0)):
             distances[slide.rows] = tree_of(outline).query(slide.xy)[0] * slides.scale(slide)
+    distances[~slides.in_tissue] = np.nan
     return np.where(is_inside, -distances, distances)

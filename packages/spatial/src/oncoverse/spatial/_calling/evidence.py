@@ -53,7 +53,7 @@ def read_evidence(
     expression = expression.with_only(gene_totals(units.counts) > 0)
     with naming(units.slide.name):
         positions = mixture.locate(expression)
-    own, depth = mixture.cancer_share(units.counts, expression.genes, positions)
+    own, depth = mixture.cancer_share(units.counts, expression, positions)
     weights = (depth + 1) / (depth + HALF_WEIGHT)
     smoother = _smoother(units.graph, own, weights)
     share = smoother @ own
@@ -89,7 +89,7 @@ def _read_arms(units: Units, expression: Expression, is_baseline: NDArray[np.boo
     reader, genes = network.arm_reader(expression, network.locate(expression))
     if reader is None or network.atlas is None:
         return nothing, "not used: too few human genes"
-    arms: Arms = reader.read(with_columns(units.counts, genes))
+    arms = Arms(*map(np.concatenate, zip(*map(reader.read, with_columns(units.counts, genes)), strict=True)))
     evidence = np.nan_to_num(network.atlas.evidence(rebased(arms, is_baseline)))
     if np.mean(evidence[is_baseline] > special.logit(0.9)) > 0.1:
         return nothing, "not used: normal spots read as aneuploid"

@@ -1,25 +1,23 @@
 """The shipped model: a network that reads the share of a spot's RNA that comes from cancer cells."""
 
-import re
 from functools import cache
 from importlib.resources import as_file, files
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 
 from oncoverse.core.errors import CoverageError
 from oncoverse.core.expression import Expression
-from oncoverse.core.genes import GeneIndex
 from oncoverse.core.modelfile import ModelFile
 from oncoverse.core.rowwise import product
 
+from .._gene_families import ANTIBODIES, in_families
 from .architecture import forward
-from .terms import Terms, with_columns
+from .terms import Counts, Terms, row_totals
 
 KIND = "spatial-regions"
 MIN_GENES = 100  # The smallest panel in training.
-_ANTIBODY = re.compile(r"IG[HKL][VCJ](\d.*)?|IGH[AGMDE]\d?")
 
 
 class Mixture:
@@ -43,17 +41,17 @@ class Mixture:
         return positions
 
     def cancer_share(
-        self, counts: sparse.csr_array, genes: GeneIndex, positions: NDArray[np.int32]
+        self, counts: Counts, expression: Expression, positions: NDArray[np.int32]
     ) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """Give each spot's share of RNA from cancer cells, and its molecules of the model's genes."""
         share = self.file.arrays["share"] * (positions >= 0)
-        found = Terms(with_columns(counts, positions), share / share.sum())
-        sums, typical = product(found.own, self._projection), found.blend @ (found.typical @ self._projection)
+        found = Terms(counts, positions, share / share.sum())
+        sums = np.concatenate([product(block, self._projection) for block in found])
+        typical = found.blend @ (found.typical @ self._projection)
         coverage = np.full((len(sums), 1), share.sum())
         logits = forward(sums, typical, found.depth[:, None], coverage, self._layer, np)
         # The network does not read antibody genes, which vary too much. No solid tumour makes them.
-        is_antibody = [bool(name and _ANTIBODY.fullmatch(name)) for name in genes.symbols()]
-        antibody = counts @ np.array(is_antibody, dtype=np.float32)
+        antibody = row_totals(counts, np.flatnonzero(in_families(expression, ANTIBODIES)))
         whole = (found.depth + 1) / share.sum()
         return special.softmax(logits, axis=1)[:, 0] * whole / (whole + antibody), found.depth
 

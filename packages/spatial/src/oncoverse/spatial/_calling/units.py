@@ -12,22 +12,26 @@ from oncoverse.core.expression import Block, Expression
 from oncoverse.core.slots import members
 
 from .._layout import tree_of
-from .._molecules import restore_counts, row_sums
+from .._molecules import restore_counts
 from .._slides import Resolution, Slide, Slides, symmetric_graph
 
 SHALLOW = 300  # Molecules. Few slides of spots have a lower median.
 MIN_MOLECULES = 50  # In a spot or tile. With fewer it is not read, nor counted among the slide's.
+_TILES_AT_ONCE = 512
 TILE_MOLECULES, MOST_TILES, WIDEST_TILE = 2500, 20_000, 80.0
 
 
 @dataclass
 class Units:
-    """One slide's spots or tiles. `of_spot` is each spot's unit, and `size` each unit's number of spots."""
+    """One slide's spots or tiles. `of_spot` is each spot's unit, and `size` each unit's number of spots.
+
+    `counts` are in blocks of rows, so that no step needs a copy of them all.
+    """
 
     slide: Slide
     of_spot: NDArray[np.intp]
     size: NDArray[np.intp]
-    counts: sparse.csr_array
+    counts: list[sparse.csr_array]
     graph: sparse.csr_array
 
     def to_spots(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -47,11 +51,8 @@ class Molecules:
 
     def __init__(self, expression: Expression, n_jobs: int | None) -> None:
         self.expression, self.n_jobs = expression, n_jobs
-        self.depth = np.concatenate([depth for _, depth in expression.map_blocks(self._depth, n_jobs=n_jobs)])
-
-    def _depth(self, block: Block) -> NDArray[np.float64]:
-        restore_counts(block, self.expression)
-        return row_sums(block, block.data)
+        depths = expression.map_blocks(lambda block: restore_counts(block, expression).depths, n_jobs=n_jobs)
+        self.depth = np.concatenate([depth for _, depth in depths])
 
     def resolution(self, slide: Slide) -> Resolution:
         return slide.resolution(is_shallow=bool(np.median(self.depth[slide.rows]) < SHALLOW))
@@ -90,7 +91,7 @@ class Molecules:
         """Read the slides in one pass, holding each only until its last spot is read."""
         n_cells, n_genes = self.expression.n_cells, self.expression.genes.n_genes
         slide_of, unit_of = np.full(n_cells, -1), np.zeros(n_cells, dtype=np.intp)
-        in_tissue = slides.in_tissue()
+        in_tissue = slides.in_tissue
         plans = [
             self._plan(slides, slide.only(in_tissue[slide.rows]), resolution) for slide, resolution in chosen
         ]
@@ -121,9 +122,15 @@ def _adder(unit: NDArray[np.intp], row: NDArray[np.intp], n_rows: int) -> sparse
     return sparse.csr_array((np.ones(len(row), dtype=np.float32), ends), shape=(unit.max() + 1, n_rows))
 
 
-def _joined(parts: list[tuple[NDArray[np.intp], sparse.csr_array]]) -> sparse.csr_array:
-    units = np.concatenate([units for units, _ in parts])
-    counts = sparse.vstack([counts for _, counts in parts], format="csr")
+def _joined(parts: list[tuple[NDArray[np.intp], sparse.csr_array]]) -> list[sparse.csr_array]:
+    units, blocks = np.concatenate([units for units, _ in parts]), [counts for _, counts in parts]
     parts.clear()
     rows = np.arange(len(units))
-    return counts if np.array_equal(units, rows) else _adder(units, rows, len(rows)) @ counts
+    if np.array_equal(units, rows):
+        return blocks
+    stacked = sparse.vstack(blocks, format="csr")
+    blocks.clear()
+    adder = _adder(units, rows, len(rows))
+    return [
+        adder[start : start + _TILES_AT_ONCE] @ stacked for start in range(0, adder.shape[0], _TILES_AT_ONCE)
+    ]

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._hits import find_hits
+from .._results import of_library
 
 
 def interaction_summary(
@@ -37,8 +38,7 @@ def interaction_summary(
     hits = find_hits(adata, key, table_key, library, alpha, n_top=n_top, per_gene=per_gene)
     record = hits.record
     contacts, isolated = (
-        table if library is None else table[table.slide == str(library)]
-        for table in (record["contacts"], record["isolated"])
+        of_library(record[name], library, record["slides"]) for name in ("contacts", "isolated")
     )
     lines = [
         f"{len(hits.rows):,} of {len(hits.table):,} tests have {hits.rule}."

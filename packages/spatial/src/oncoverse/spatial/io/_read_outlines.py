@@ -1,9 +1,13 @@
 from __future__ import annotations
 
+import gc
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -48,18 +52,10 @@ def read_outlines(
     """
     if objects not in ("annotations", *_KINDS.values()):
         raise InputError(f"objects must be 'annotations', 'detections' or 'cores', not {objects!r}.")
-    path, rows = Path(path), []
+    path = Path(path)
     dropped: Counter[str] = Counter()
-    for number, (feature, about) in enumerate(_features(read_json(path, _REMEDY), path), 1):
-        stated = about.get("objectType") or about.get("object_type") or feature.get("id")
-        if (kind := _KINDS.get(str(stated).lower(), "annotations")) != objects:
-            dropped[kind] += 1
-        elif (shape := _area(feature.get("geometry"), f"{path}, feature {number}")) is None:
-            dropped[_NO_AREA] += 1
-        else:
-            classification, name = class_name(about.get("classification")), class_name(about.get("name"))
-            label = classification or name or class_name(about.get("label")) or UNCLASSIFIED
-            rows.append((label, classification, name, shape))
+    with _without_collection():
+        rows = list(_rows(path, objects, dropped))
     left_out = "; ".join(f"{kind}: {count:,}" for kind, count in dropped.items())
     if dropped and not rows:
         raise InputError(
@@ -71,6 +67,35 @@ def read_outlines(
     table = pd.DataFrame(rows, columns=["label", "classification", "name", "geometry"])
     table.attrs["dropped"] = dict(dropped)
     return table
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """JSON makes a list of each point, and the collector would walk them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _rows(path: Path, objects: str, dropped: Counter[str]) -> Iterator[tuple[Any, ...]]:
+    for number, (feature, about) in enumerate(_features(read_json(path, _REMEDY), path), 1):
+        stated = about.get("objectType") or about.get("object_type") or feature.get("id")
+        if (kind := _KINDS.get(str(stated).lower(), "annotations")) != objects:
+            dropped[kind] += 1
+        elif (shape := _area(feature.get("geometry"), f"{path}, feature {number}")) is None:
+            dropped[_NO_AREA] += 1
+        else:
+            classification, name = class_name(about.get("classification")), class_name(about.get("name"))
+            yield (
+                classification or name or class_name(about.get("label")) or UNCLASSIFIED,
+                classification,
+                name,
+                shape,
+            )
 
 
 def _features(node: Any, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -92,18 +117,34 @@ def _features(node: Any, path: Path) -> Iterator[tuple[dict[str, Any], dict[str,
 
 def _area(geometry: Any, where: str) -> Any:
     import shapely
-    from shapely.geometry import shape
 
     if geometry is None:
         return None
     try:
         with np.errstate(invalid="ignore"):
-            whole = shapely.force_2d(shape(geometry))
+            whole = _shape(geometry)
     except (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"{where} has a malformed geometry: {error}. {_REMEDY}") from error
-    if not np.isfinite(shapely.get_coordinates(whole)).all():
-        raise InputError(f"{where} has coordinates that are not finite numbers. {_REMEDY}")
     if whole.geom_type in ("Polygon", "MultiPolygon") and whole.is_valid:
         return None if whole.is_empty else whole
+    if not np.isfinite(shapely.get_coordinates(whole)).all():
+        raise InputError(f"{where} has coordinates that are not finite numbers. {_REMEDY}")
     parts = polygons_of([whole])[0]
     return shapely.union_all(parts) if len(parts) else None
+
+
+def _shape(geometry: Any) -> Any:
+    """shapely's own `shape` takes a polygon's points one by one."""
+    import shapely
+
+    def polygon(rings: Any) -> Any:
+        flat = (np.fromiter(chain.from_iterable(map(itemgetter(0, 1), ring)), np.float64) for ring in rings)
+        shell, *holes = (shapely.linearrings(ring.reshape(-1, 2)) for ring in flat)
+        return shapely.polygons(shell, holes or None)
+
+    match geometry:
+        case {"type": "Polygon", "coordinates": [[_, *_], *_] as rings}:
+            return polygon(rings)
+        case {"type": "MultiPolygon", "coordinates": [_, *_] as parts} if all(parts):
+            return shapely.multipolygons(list(map(polygon, parts)))
+    return shapely.force_2d(shapely.geometry.shape(geometry))

@@ -98,7 +98,7 @@ def _read_run(run: Run, images: bool) -> tuple[AnnData, dict[str, Any]]:
     is_lost = positions.isna().any(axis=1).to_numpy()
     is_off = (positions["in_tissue"] == 0).to_numpy() & ~is_lost
     _check_match(run, file, adata.obs_names, is_lost, is_off)
-    is_kept, is_gene = ~is_lost & ~is_off, np.asarray(adata.var["feature_types"] == "Gene Expression")
+    is_kept, is_gene = ~is_lost & ~is_off, np.asarray(adata.var.get("feature_types") == "Gene Expression")
     if not is_gene.any():
         raise InputError(f"{run.matrix} has no features of the type 'Gene Expression'. {AS_WRITTEN}")
     dropped = {}

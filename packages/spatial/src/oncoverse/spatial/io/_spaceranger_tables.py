@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from operator import call
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
+from oncoverse.core.compute import ordered_map, thread_count
 from oncoverse.core.errors import InputError
+from oncoverse.core.expression._stored import StoredArray
 from oncoverse.core.reading import (
     DAMAGED,
     check_text,
@@ -28,6 +32,9 @@ if TYPE_CHECKING:
 ARRAY = ["in_tissue", "array_row", "array_col"]
 X, Y = "pxl_col_in_fullres", "pxl_row_in_fullres"
 _COLUMNS = ["barcode", *ARRAY, Y, X]
+_ABOUT = ("library_ids", "chemistry_description", "software_version")
+_FEATURES = {"id": "gene_ids", "gene_id": "gene_ids", "feature_type": "feature_types"}
+_BLANKS = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan"])
 MAX_BYTES = 2**30  # Of a list of barcodes, features or positions. Visium HD has 11 million barcodes.
 MAX_COLUMNS = 100
 AS_WRITTEN = "Use the file as Space Ranger wrote it."
@@ -37,20 +44,44 @@ def read_counts(path: Path) -> tuple[AnnData, dict[str, str]]:
     """Give barcodes by features, and what an HDF5 file says of its run."""
     try:
         return _read_hdf5(path) if path.suffix == ".h5" else (_read_mtx(path), {})
-    except (*DAMAGED, LookupError, OverflowError, MemoryError) as error:
+    except (*DAMAGED, LookupError, TypeError, OverflowError, MemoryError) as error:
         raise InputError(f"{path} cannot be read as a count matrix: {error}. {AS_WRITTEN}") from error
 
 
 def _read_hdf5(path: Path) -> tuple[AnnData, dict[str, str]]:
+    """Read what scanpy's `read_10x_h5` does, which takes a second to import and unpacks on one thread."""
     import h5py
-    import scanpy as sc
+    from anndata import AnnData
 
     with h5py.File(path) as file:
-        keys = [
-            key for key in ("library_ids", "chemistry_description", "software_version") if key in file.attrs
+        about = {key: ",".join(np.ravel(file.attrs[key]).astype(str)) for key in _ABOUT if key in file.attrs}
+        if "matrix" in file:
+            group = file["matrix"]
+            names = _FEATURES | ({"id": "probe_ids"} if "gene_id" in group["features"] else {})
+            stored = {names.get(name, name): held for name, held in group["features"].items()}
+            stored = {name: stored.pop(name) for name in ("name", "gene_ids", "feature_types")} | stored
+        elif len(file) == 1:  # Cell Ranger 2 names the group after the genome.
+            (group,) = file.values()
+            stored = {"name": group["gene_names"], "gene_ids": group["genes"]}
+        else:
+            raise ValueError(f"it has no group named matrix, only {list(file)[:10]}")
+        stored.pop("_all_tag_keys", None)
+        var = {name: _column(held) for name, held in stored.items() if isinstance(held, h5py.Dataset)}
+        obs = {name: _column(group[name]) for name in ("barcodes", "filtered_barcodes") if name in group}
+        readers = [
+            StoredArray(group[name], dtype).reader(0, len(group[name]))
+            for name, dtype in (("data", np.float32), ("indices", np.int32))
         ]
-        about = {key: ",".join(np.ravel(file.attrs[key]).astype(str)) for key in keys}
-    return sc.io.read_10x_h5(path, gex_only=False), about
+        arrays = *ordered_map(call, readers, thread_count(None)), group["indptr"][...]
+        counts = sparse.csr_matrix(arrays, shape=tuple(group["shape"][...][::-1]))
+    counts.check_format()
+    tables = (pd.DataFrame(table, table.pop(index)) for table, index in ((obs, "barcodes"), (var, "name")))
+    return AnnData(counts, *tables), about
+
+
+def _column(stored: Any) -> Any:
+    values = stored[...]
+    return [value.decode() for value in values.tolist()] if values.dtype.kind in "SO" else values
 
 
 def _read_mtx(path: Path) -> AnnData:
@@ -96,25 +127,25 @@ def read_positions(path: Path) -> pd.DataFrame:
     table = table.dropna(subset=_COLUMNS, how="all").set_index("barcode")[_COLUMNS[1:]]
     if table.index.has_duplicates:
         raise InputError(f"{path} lists {table.index[table.index.duplicated()][0]!r} twice. {AS_WRITTEN}")
-    numbers = table.apply(_numbers).astype(np.float64)
-    is_bad = ~numbers.abs().lt(np.inf)
-    is_bad[[X, Y]] &= table[[X, Y]].notna()
-    is_bad[ARRAY] |= numbers[ARRAY] % 1 != 0
-    if is_bad.any(axis=None):
+    numbers = np.column_stack([_numbers(column) for _, column in table.items()])
+    is_bad, n = ~np.isfinite(numbers), len(ARRAY)
+    is_bad[:, n:] &= table.notna().to_numpy()[:, n:]
+    is_bad[:, :n] |= numbers[:, :n] != np.rint(numbers[:, :n])
+    if is_bad.any():
         row, column = np.argwhere(is_bad)[0]
         name = table.columns[column]
         raise InputError(
             f"{path} gives {table.iat[row, column]!r} as the {name} of {table.index[row]!r}, "
             f"which is not a plain{' whole' * (name in ARRAY)} number. {AS_WRITTEN}"
         )
-    return numbers
+    return pd.DataFrame(numbers, table.index, table.columns)
 
 
-def _numbers(column: pd.Series) -> pd.Series:
+def _numbers(column: pd.Series) -> NDArray[np.float64]:
     try:
-        return pd.to_numeric(column)
+        return pd.to_numeric(column).to_numpy(np.float64, na_value=np.nan)
     except ValueError:
-        return pd.Series(numbers_in(column.fillna("").tolist()), column.index, dtype=np.float64)
+        return np.array(numbers_in(column.fillna("").tolist()), dtype=np.float64)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -131,7 +162,7 @@ def _read_csv(path: Path) -> pd.DataFrame:
     names, rows = under_header(rows, lambda names: "barcode" in names) or ([], rows)
     if (width := max(map(len, rows), default=0)) > MAX_COLUMNS:
         raise ValueError(f"it has {width:,} columns")
-    table = pd.DataFrame(rows, dtype=str).replace(["", "NA", "N/A", "n/a", "NaN", "nan"], None)
+    table = pd.DataFrame([[None if cell in _BLANKS else cell for cell in row] for row in rows], dtype=object)
     spelt = {plain_name(name): name for name in _COLUMNS}
     table = table.rename(columns=dict(enumerate(spelt.get(name, name) for name in names)))
     if not names:

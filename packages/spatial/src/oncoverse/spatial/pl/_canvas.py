@@ -17,7 +17,7 @@ from oncoverse.core.plotting import say
 
 from .._colours import category_colours
 from .._images import TissueImage, spot_diameter, tissue_image
-from .._slides import Slide, Slides
+from .._slides import Slide, Slides, check_library
 from .._tracing import lattice_angle, trace
 
 if TYPE_CHECKING:
@@ -209,10 +209,7 @@ def panel_sets(
 ) -> list[list[Panel]]:
     """Open `panels` once for each title, in one figure."""
     titles, chosen = list(titles), [one for one in slides if library is None or one.name == str(library)]
-    if not chosen:
-        raise InputError(
-            f"library={library!r} is not one of the slides, {[one.name for one in slides][:30]}."
-        )
+    check_library(library, (one.name for one in slides))
     n_panels, limit = len(titles) * len(chosen), MAX_PANELS if ax is None else 1
     if not 0 < n_panels <= limit:
         raise InputError(

@@ -9,7 +9,7 @@ from oncoverse.core.plotting import require
 from .._colours import category_colours
 from .._results import record_of
 from .._slides import Slides
-from ._canvas import drawn, panel_sets
+from ._canvas import drawn, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +53,7 @@ def clusters(
     colours = category_colours(slides.adata, key, labels.cat.categories)
     top = record["markers"].groupby("cluster", observed=True).head(n_markers)
     genes = {name: ", ".join(own.gene) for name, own in top.groupby("cluster", observed=True)}
-    maps = panel_sets(slides, [None], library=library, image=image, ax=ax)[0]
+    maps = panels(slides, library=library, image=image, ax=ax)
     for panel in maps:
         panel.spots(labels, legend=False)
         # Slides clustered alone share no cluster, so each needs its own legend.

@@ -7,9 +7,10 @@ import pandas as pd
 
 from oncoverse.core.colours import endless_palette
 from oncoverse.core.errors import InputError
+from oncoverse.core.options import listed
 from oncoverse.core.plotting import label_rows, open_axes, say, stack_bars, with_sizes
 
-from .._results import record_of
+from .._results import of_library, record_of
 from .._slides import Slides
 from ._canvas import Panel
 from ._column_maps import map_columns
@@ -72,12 +73,9 @@ def composition(
     # The record outlives a subset, so it may hold other slides than the object does.
     stored = list(dict.fromkeys([*groups.slide, *slides.libraries.categories]))
     several = len(stored) > 1 if slides.library_key else groups.slide.nunique() > 1
-    if library is not None:
-        if str(library) not in stored:
-            raise InputError(f"There is no slide {library!r}, only {stored[:30]}.")
-        groups = groups[groups.slide == str(library)]
+    groups = of_library(groups, library, stored)
     known = list(record["markers"].cell_type.unique())
-    names = known if types is None else [types] if isinstance(types, str) else list(types)
+    names = known if types is None else listed(types)
     if not names or not set(names) <= set(known):
         raise InputError(f"types must be among {known}; got {names}.")
     return _bars(groups, names, slides, ax, names_slides=several)

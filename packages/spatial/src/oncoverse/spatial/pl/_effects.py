@@ -10,9 +10,11 @@ import pandas as pd
 
 from oncoverse.core.colours import endless_palette
 from oncoverse.core.errors import InputError
+from oncoverse.core.options import listed
 from oncoverse.core.plotting import label_rows, open_axes, plain_legend, say
 
 from .._colours import category_colours
+from .._results import of_library
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -23,16 +25,9 @@ MAX_ROWS, MAX_SERIES = 150, 10
 NOTHING = "Nothing was tested. The status column of the result says why."
 
 
-def of_library(table: pd.DataFrame, record: Mapping[str, Any], library: str | None) -> pd.DataFrame:
-    names = record["slides"].slide.tolist()
-    if library is not None and str(library) not in names:
-        raise InputError(f"library={library!r} is not one of the slides, {names[:30]}.")
-    return table if library is None else table[table.slide == str(library)]
-
-
 def chosen_keys(table: pd.DataFrame, keys: str | Sequence[str] | None, most: int = MAX_ROWS) -> list[str]:
     known = list(table.key.unique())
-    chosen = known if keys is None else [keys] if isinstance(keys, str) else list(dict.fromkeys(keys))
+    chosen = known if keys is None else listed(keys)
     if absent := sorted(set(chosen) - set(known)):
         raise InputError(f"The result has no {absent[:5]}. It has {len(known):,} keys, such as {known[:10]}.")
     if len(chosen) > most:
@@ -104,9 +99,9 @@ def draw_comparison(
 ) -> Axes:
     if kind not in ("effects", "boxes"):
         raise InputError(f"kind={kind!r} is not 'effects' or 'boxes'.")
-    each = of_library(record["comparisons"], record, library)
+    each = of_library(record["comparisons"], library, record["slides"].slide)
     keys = chosen_keys(each, keys)
-    summary = of_library(record["summary"], record, library)
+    summary = of_library(record["summary"], library, record["slides"].slide)
     nothing = _why_untested(record, summary)
     if kind == "effects":
         each, pooled = (_standardised(table) for table in (each, record["pooled"]))

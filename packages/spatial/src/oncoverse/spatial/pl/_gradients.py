@@ -8,9 +8,9 @@ import pandas as pd
 from oncoverse.core.colours import endless_palette
 from oncoverse.core.plotting import open_axes, plain_legend, say
 
-from .._results import record_of
+from .._results import of_library, record_of
 from .._spatialdata import table_of
-from ._effects import chosen_keys, of_library
+from ._effects import chosen_keys
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,13 +49,15 @@ def gradients(
     import matplotlib.pyplot as plt
 
     record = record_of(table_of(adata, table_key), key, "tl.gradients")
-    trends, profiles = (of_library(record[name], record, library) for name in ("trends", "profiles"))
+    trends, profiles = (
+        of_library(record[name], library, record["slides"].slide) for name in ("trends", "profiles")
+    )
     is_pooled = trends.slide.nunique() > 1
     tests = record["pooled"] if is_pooled else trends
     if keys is None:
         keys = tests.key[tests.key.isin(profiles.key)].head(_SHOWN if ax is None else 1).tolist()
     if not len(profiles) or not len(keys):
-        reasons = ", ".join(of_library(record["slides"], record, library).status.unique())
+        reasons = ", ".join(of_library(record["slides"], library, record["slides"].slide).status.unique())
         say(
             ax := open_axes(ax, 4, 3),
             f"There are no gradients ({reasons.replace('tested', 'too few values')}).",

@@ -9,7 +9,7 @@ from oncoverse.core.colours import endless_palette
 from oncoverse.core.errors import InputError
 from oncoverse.core.plotting import MAX_GROUPS_DRAWN, label_rows, open_axes, say
 
-from .._results import record_of
+from .._results import of_library, record_of
 from .._spatialdata import table_of
 
 if TYPE_CHECKING:
@@ -49,11 +49,7 @@ def moran(
     table = record_of(table_of(adata, table_key), key, "tl.moran")["moran"].astype({"key": str, "slide": str})
     if not (isinstance(n_top, Integral) and 0 < n_top <= MAX_GROUPS_DRAWN):
         raise InputError(f"n_top must be from 1 to {MAX_GROUPS_DRAWN}; got {n_top!r}.")
-    if library is not None:
-        if str(library) not in (names := table["slide"].unique().tolist()):
-            raise InputError(f"library={library!r} is not one of the slides, {names[:30]}.")
-        table = table[table["slide"] == str(library)]
-    table = table.dropna(subset="I")
+    table = of_library(table, library, table["slide"].unique()).dropna(subset="I")
     top = table.groupby("key")["I"].sum().nlargest(n_top).index
     ax = open_axes(ax, 5, 1.2 + 0.22 * max(len(top), 4))
     slides = table[table["key"].isin(top)].groupby("slide", sort=False)

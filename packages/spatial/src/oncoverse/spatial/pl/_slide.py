@@ -11,7 +11,7 @@ from oncoverse.core.plotting import say
 from oncoverse.core.values import find_columns, read_values
 
 from .._slides import Slides
-from ._canvas import MAX_PANELS, PALETTE, drawn, panel_sets
+from ._canvas import MAX_PANELS, PALETTE, drawn, panel_sets, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ def slide(
     if not (size > 0 and 0 <= alpha <= 1) or (vmin is not None and vmax is not None and vmin > vmax):
         raise InputError("size must be positive, alpha from 0 to 1, and vmin at most vmax.")
     if color is None:
-        plain = panel_sets(slides, [None], library=library, image=image, ax=ax)[0]
+        plain = panels(slides, library=library, image=image, ax=ax)
         for panel in plain:
             panel.spots(size=size, missing=(PALETTE[0], alpha))
         return drawn(plain)

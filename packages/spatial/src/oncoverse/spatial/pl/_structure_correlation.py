@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._results import record_of
+from .._results import of_library, record_of
 from .._spatialdata import table_of
-from ._effects import chosen_keys, forest, of_library
+from ._effects import chosen_keys, forest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,10 @@ def structure_correlation(
     The Axes.
     """
     record = record_of(table_of(adata, table_key), key, "tl.structure_correlation")
-    each, name = of_library(record["correlations"], record, library), record["params"]["structure"]
+    each, name = (
+        of_library(record["correlations"], library, record["slides"].slide),
+        record["params"]["structure"],
+    )
     each = each.assign(series=name, effect=each.r, ci_low=np.nan, ci_high=np.nan)
     pooled = record["pooled"].assign(series=name, effect=record["pooled"].r)
     return forest(ax, each, pooled, chosen_keys(each, keys), f"Pearson's r with the {name} score")

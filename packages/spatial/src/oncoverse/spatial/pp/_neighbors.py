@@ -2,11 +2,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .._results import write_result
-from .._slides import GRAPH_KEY, Slides
+from .._slides import GRAPH_KEY, Slides, symmetric_graph
 
 
 def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | None = None) -> None:
@@ -32,9 +33,9 @@ def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | No
         `params`; `slides`, a table of each slide's `layout`, and its `spacing` in `unit`.
     """
     slides = Slides(adata, table_key, library_key)
-    graph = slides.build_graph()
-    lengths = graph.tocoo()
-    lengths.data = ((slides.xy[lengths.row] - slides.xy[lengths.col]) ** 2).sum(axis=1) ** 0.5
+    graph = symmetric_graph(*slides.touching_pairs(), slides.adata.n_obs)
+    places = slides.xy @ [1, 1j]
+    lengths = abs(np.repeat(places, np.diff(graph.indptr)) - places[graph.indices])
     table = pd.DataFrame(
         [
             (one.name, len(one.rows), one.layout.kind, one.layout.spacing * slides.scale(one))
@@ -44,4 +45,6 @@ def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | No
     )
     write_result(slides, "pp.neighbors", "spatial_graph", {}, {"slides": table, "unit": slides.unit})
     slides.adata.obsp[GRAPH_KEY] = sparse.csr_matrix(graph)
-    slides.adata.obsp["spatial_distances"] = sparse.csr_matrix(lengths)
+    slides.adata.obsp["spatial_distances"] = sparse.csr_matrix(
+        (lengths, graph.indices, graph.indptr), graph.shape, copy=True
+    )

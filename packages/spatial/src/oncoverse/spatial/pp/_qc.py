@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from oncoverse.core.counts import ratio
 from oncoverse.core.errors import InputError
-from oncoverse.core.expression import Block, Expression, Scale
+from oncoverse.core.expression import Block, Expression, Scale, targets
+from oncoverse.core.rowwise import product
 from oncoverse.core.slots import check_new_key, given
 
-from .._gene_families import MITOCHONDRIAL, RIBOSOMAL, in_families
-from .._molecules import restore_counts, row_sums
+from .._gene_families import MITOCHONDRIAL, RIBOSOMAL, each_family
+from .._molecules import restore_counts
 from .._results import write_result
-from .._slides import Slide, Slides
+from .._slides import Slide, Slides, pieces_of
 
 logger = logging.getLogger("oncoverse")
 Cut = float | Mapping[str, float] | None
@@ -95,36 +96,35 @@ def qc(
     measures = _measure(expression, n_jobs)
     if max_mito is not None and np.isnan(measures["mito"]).all():
         raise InputError("max_mito was given, but no mitochondrial gene is measured. Leave it out.")
-    in_tissue = slides.in_tissue()
-    pieces = slides.pieces(in_tissue)
+    in_tissue, slide_of = slides.in_tissue, slides.libraries.codes
+    pieces = pieces_of(slides.graph, in_tissue)
     measures["piece_size"] = np.where(in_tissue, np.bincount(pieces + 1)[pieces + 1], 0)
 
-    table = pd.DataFrame([_usual_cuts(one, measures["genes"]) for one in slides])
-    for name, own in chosen_by_slide.items():
-        table[name] = np.where(np.isnan(own), table[name], own)
-    slide_of = slides.libraries.codes
+    usual = [_usual_cuts(one, measures["genes"]) for one in slides]
+    table = {name: np.array([one[name] for one in usual]) for name in usual[0]}
+    table |= {name: np.where(np.isnan(own), table[name], own) for name, own in chosen_by_slide.items()}
     failures = [
         ~in_tissue,
-        in_tissue & (measures["piece_size"] < table.min_piece.to_numpy()[slide_of]),
-        measures["counts"] < table.min_counts.to_numpy()[slide_of],
-        measures["genes"] < table.min_genes.to_numpy()[slide_of],
-        measures["mito"] > table.max_mito.to_numpy()[slide_of],
+        in_tissue & (measures["piece_size"] < table["min_piece"][slide_of]),
+        measures["counts"] < table["min_counts"][slide_of],
+        measures["genes"] < table["min_genes"][slide_of],
+        measures["mito"] > table["max_mito"][slide_of],
     ]
     reason = np.select(failures, list(range(1, len(REASONS) + 1)), 0)
 
     def count(is_counted: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(slide_of[is_counted], minlength=len(slides))
 
-    table = table.assign(n_pass=count(reason == 0), n_uncounted=count(np.isnan(measures["counts"])))
-    if table.n_uncounted.any():
+    table |= {"n_pass": count(reason == 0), "n_uncounted": count(np.isnan(measures["counts"]))}
+    if table["n_uncounted"].any():
         logger.warning(
             "The counts of %d spots cannot be recovered, so min_counts does not apply to them. "
             "Name the raw counts with layer.",
-            table.n_uncounted.sum(),
+            table["n_uncounted"].sum(),
         )
     reasons = pd.DataFrame(
         {
-            "slide": np.repeat(table.slide.to_numpy(), len(REASONS)),
+            "slide": np.repeat(table["slide"], len(REASONS)),
             "reason": np.tile(REASONS, len(slides)),
             "n_spots": np.ravel([count(reason == code + 1) for code in range(len(REASONS))], "F"),
             "n_failing": np.ravel([count(failing) for failing in failures], "F"),
@@ -136,7 +136,7 @@ def qc(
         "pp.qc",
         key_added,
         given(**{name: "by slide" if isinstance(cut, Mapping) else cut for name, cut in chosen.items()}),
-        {"input": expression.provenance(), "slides": table, "reasons": reasons},
+        {"input": expression.provenance(), "slides": pd.DataFrame(table), "reasons": reasons},
         obs={f"{key_added}_{name}": values for name, values in (columns | measures).items()},
     )
 
@@ -157,15 +157,14 @@ def _by_slide(name: str, cut: Cut, slides: Slides) -> NDArray[np.float64]:
 
 
 def _measure(expression: Expression, n_jobs: int | None) -> dict[str, NDArray[Any]]:
-    families = [in_families(expression, family) for family in (MITOCHONDRIAL, RIBOSOMAL)]
+    families = each_family(expression, MITOCHONDRIAL, RIBOSOMAL)
+    genes = np.flatnonzero(families.any(axis=1))
+    target, weights = targets(genes, len(families)), families[genes].astype(np.float32)
 
     def measure(block: Block) -> list[NDArray[Any]]:
-        is_exact, totals = restore_counts(block, expression), row_sums(block, block.data)
-        shares = [
-            ratio(row_sums(block, block.data * family[block.indices]), totals * family.any())
-            for family in families
-        ]
-        return [np.where(is_exact, totals, np.nan), np.diff(block.indptr), *shares]
+        depths, is_exact = restore_counts(block, expression)
+        shares = ratio(product(block.keep_columns(target), weights), np.outer(depths, weights.any(axis=0)))
+        return [np.where(is_exact, depths, np.nan), np.diff(block.indptr), *shares.T]
 
     parts = zip(*(found for _, found in expression.map_blocks(measure, n_jobs=n_jobs)), strict=True)
     return dict(zip(("counts", "genes", "mito", "ribo"), map(np.concatenate, parts), strict=True))

@@ -53,7 +53,7 @@ def boundaries(
         counts the pieces kept and dropped; `isolated`, the clusters that touch no other; `n_unlabelled`.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial")
+    check_new_key(key_added)
     named = named_clusters(clusters)
     found = find_borders(slides, cluster_key, named, min_spots)
     params = given(cluster_key=cluster_key, clusters=named, min_spots=min_spots)

@@ -95,7 +95,7 @@ def boundary_interactions(
         few spots of the whole boundary express a gene; and the tables that :func:`boundaries` writes.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial")
+    check_new_key(key_added)
     as_published = method == "sccancer2"
     pieces = ("each" if as_published else "pooled") if pieces is None else pieces
     min_share = 0.0 if as_published and min_share is None else min_share

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale
-from oncoverse.core.options import check_sizes
+from oncoverse.core.options import check_sizes, is_positive
 from oncoverse.core.rowwise import product
 from oncoverse.core.slots import check_new_key, given, naming
 from oncoverse.core.statistics import gene_names, gene_table, wilcoxon_genes
@@ -94,14 +93,14 @@ def clusters(
     check_sizes(2, n_neighbors=n_neighbors, n_pcs=n_pcs)
     check_sizes(3, n_genes=n_genes)
     check_sizes(1, n_markers=n_markers)
-    if not (isinstance(resolution, Real) and 0 < resolution < np.inf) or n_neighbors > MAX_NEIGHBOURS:
+    if not is_positive(resolution) or n_neighbors > MAX_NEIGHBOURS:
         raise InputError(f"resolution must be above 0, and n_neighbors at most {MAX_NEIGHBOURS}.")
     embedding = None if use_rep is None else _embedding(slides.adata, use_rep)
     expression = Expression(slides.adata, layer=layer, use_raw=use_raw, scale=scale)
     expression.warn_if_scale_assumed()
-    parts = (
-        {"all slides": np.arange(slides.adata.n_obs)} if pooled else {one.name: one.rows for one in slides}
-    )
+    parts = {one.name: one.rows for one in slides.tissues()}
+    if pooled:
+        parts = {"all slides": np.flatnonzero(slides.in_tissue)}
 
     codes, generator = np.full(slides.adata.n_obs, -1), fresh_generators(rng)
     names: list[str] = []

@@ -86,7 +86,7 @@ def compare_regions(
         With copy number, the values that were compared: `matched_cnv_score`, `matched_1p` and so on.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial", "cnv", ARMS)
+    check_new_key(key_added, "cnv", ARMS)
     compare = Comparison(slides, groupby, groups, test, sample_key)
     reading, table, is_default = Reading(layer, use_raw, scale, n_jobs), slides.adata, keys is None
     if keys is None:

@@ -99,9 +99,9 @@ def composition(
     columns = storable_columns(profiles.names, slides.adata.obs_names.name)
     markers, generator = _Markers(expression, profiles, n_jobs), fresh_generators(rng)
 
-    shares, fit = np.empty((slides.adata.n_obs, len(columns))), np.empty(slides.adata.n_obs)
+    shares, fit = np.full((slides.adata.n_obs, len(columns)), np.nan), np.full(slides.adata.n_obs, np.nan)
     tables = []
-    for slide in slides:
+    for slide in slides.tissues():
         mixture = markers.learn(sample_of(slide.rows, MAX_LEARNING_SPOTS, generator()), slide.name)
         present, codes = np.unique(groups.codes[slide.rows], return_inverse=True)
         shares[slide.rows], fit[slide.rows], pooled = markers.split(mixture, slide.rows, codes)

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Expression, Scale
+from oncoverse.core.options import check_sizes, listed
 from oncoverse.core.slots import check_new_key, given, obs_groups
 from oncoverse.core.statistics import benjamini_hochberg, gene_names, wilcoxon_genes
 
@@ -78,10 +78,9 @@ def derive_signature(
         the thinned counts.
     """
     slides = Slides(adata, table_key, library_key)
-    if not (isinstance(n_genes, Integral) and n_genes >= MIN_GENES):
-        raise InputError(f"n_genes must be a whole number, {MIN_GENES} or more; got {n_genes!r}.")
+    check_sizes(MIN_GENES, n_genes=n_genes)
     labels = obs_groups(slides.adata, region_key, "region_key")
-    marked = list(map(str, np.atleast_1d(np.asarray(region, dtype=object))))
+    marked = listed(region)
     if not marked or not set(marked) <= set(labels.categories):
         raise InputError(
             f"region={region!r} is not among obs[{region_key!r}]: {list(labels.categories[:30])}."
@@ -90,7 +89,9 @@ def derive_signature(
     key = stem + SUFFIX if key_added is None else key_added
     check_new_key(key)
     is_inside = np.asarray(labels.isin(marked))
-    used = [one for one in slides if np.bincount(is_inside[one.rows], minlength=2).min() >= MIN_SPOTS]
+    used = [
+        one for one in slides.tissues() if np.bincount(is_inside[one.rows], minlength=2).min() >= MIN_SPOTS
+    ]
     if not used:
         raise InputError(
             f"No slide has {MIN_SPOTS} spots in the region {region!r} and {MIN_SPOTS} outside it. "

@@ -101,7 +101,7 @@ def gradients(
         `n_left_out`. Also `input` and `coverage`, where they apply.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial", margins_key)
+    check_new_key(key_added, margins_key)
     _check_options(within, n_bands)
     replicates, reading = replicates_of(slides, sample_key), Reading(layer, use_raw, scale, n_jobs)
     is_every_gene = keys is None and gene_sets is None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import InputError
 from oncoverse.core.slots import MISSING, as_groups, check_new_key, given, naming
 
+from .._borders import as_labels
 from .._frames import moved, to_element, to_image
 from .._layout import Points
 from .._libraries import mapping
@@ -24,9 +25,6 @@ from ..io._read_outlines import read_outlines
 
 logger = logging.getLogger("oncoverse")
 _LABEL_COLUMNS = ("label", "classification", "annotation", "class", "name")
-_SUMMARY: Any = dict.fromkeys(["slide", "label"], "category") | dict.fromkeys(
-    ["n_outlines", "n_empty", "n_spots"], "int64"
-)
 
 
 def label_spots(
@@ -80,37 +78,46 @@ def label_spots(
     """
     slides = Slides(adata, table_key, library_key)
     check_new_key(key_added, library_key)
-    sources, parts = by_slide(slides, outlines, "outlines"), []
-    values, kept_rows = _kept(slides, key_added, [slide.name for slide, _ in sources])
-    kept_labels = list(pd.unique(values[pd.notna(values)]))
+    sources, rest = by_slide(slides, outlines, "outlines"), [] if outside is None else [str(outside)]
+    values, rows = _kept(slides, key_added, [slide.name for slide, _ in sources])
+    categories, n_outlines, n_empty = list(pd.unique(values[pd.notna(values)])), 0, 0
     for slide, source in sources:
         with naming(slide.name):
             table, xy, name = _resolve(slides, slide, source, image_scale)
             labels = _labels(table, label_key, name)
             chosen = _enclosing(xy, _geometries(table), labels == UNCLASSIFIED)
-        values[slide.rows] = np.array([*labels, None if outside is None else str(outside)], object)[chosen]
-        sizes = np.bincount(chosen[chosen >= 0], minlength=len(labels))
-        parts += [(slide.name, label, 1, size == 0, size) for label, size in zip(labels, sizes, strict=True)]
-    each = pd.DataFrame(parts, columns=list(_SUMMARY))
-    summary = each.groupby(["slide", "label"], sort=False, as_index=False).sum().astype(_SUMMARY)
-    if n_empty := summary["n_empty"].sum():
-        logger.warning("%d of %d outlines labelled no spot. See uns[%r].", n_empty, len(each), key_added)
-    summary = pd.DataFrame([*kept_rows, *summary.to_numpy()], columns=list(_SUMMARY)).astype(_SUMMARY)
-    categories = list(
-        dict.fromkeys([*kept_labels, *each["label"], *([] if outside is None else [str(outside)])])
+        values[slide.rows] = np.array([*labels, *(rest or [None])], object)[chosen]
+        sizes, (codes, own) = np.bincount(chosen[chosen >= 0], minlength=len(labels)), pd.factorize(labels)
+        sums = (np.bincount(codes, weights).astype(int) for weights in (None, sizes == 0, sizes))
+        rows += [(slide.name, *row) for row in zip(own, *sums, strict=True)]
+        categories, n_outlines, n_empty = (
+            [*categories, *own],
+            n_outlines + len(labels),
+            n_empty + sum(sizes == 0),
+        )
+    if n_empty:
+        logger.warning("%d of %d outlines labelled no spot. See uns[%r].", n_empty, n_outlines, key_added)
+    columns = np.array(rows, dtype=object).reshape(-1, 5).T
+    summary = pd.DataFrame(
+        {"slide": as_labels(*pd.factorize(columns[0])), "label": as_labels(*pd.factorize(columns[1]))}
+        | dict(zip(("n_outlines", "n_empty", "n_spots"), columns[2:].astype(np.int64), strict=True))
     )
     scales = {"image_scale": str(image_scale) if isinstance(image_scale, Mapping) else image_scale}
     params = given(label_key=label_key, outside=outside) | scales
-    column = pd.Categorical(values, categories)
+    column = pd.Categorical(values, list(dict.fromkeys(categories + rest)))
     write_result(slides, "tl.label_spots", key_added, params, {"labels": summary}, obs={key_added: column})
 
 
 def _kept(slides: Slides, key: str, named: list[str]) -> tuple[NDArray[np.object_], list[Any]]:
     """Give the labels that the slides not named have already, and their rows of the summary."""
-    adata, is_kept = slides.adata, ~slides.libraries.isin(named)
-    if key not in adata.obs or key == adata.uns.get(LINK, {}).get("region_key") or not is_kept.any():
+    adata = slides.adata
+    if key not in adata.obs or key == adata.uns.get(LINK, {}).get("region_key"):
         return np.full(adata.n_obs, None, dtype=object), []
-    labels, rows = np.asarray(as_groups(adata.obs[key]), dtype=object), []
+    is_kept, labels, rows = (
+        ~slides.libraries.isin(named),
+        np.asarray(as_groups(adata.obs[key]), dtype=object),
+        [],
+    )
     if mapping(adata.uns.get(key)).get("tool") == "tl.label_spots":
         earlier = adata.uns[key]["labels"]
         rows = list(earlier[earlier.slide.isin(slides.libraries.categories.difference(named))].to_numpy())

@@ -88,7 +88,8 @@ def local_moran(
     read = read_values(slides.adata, key, layer=layer, use_raw=use_raw, scale=scale, n_jobs=n_jobs)
     if read.shape[1] != 1:
         raise InputError(f"key must name one gene or column, and it gives {list(read)[:10]}. Choose one.")
-    values, seed = read.to_numpy()[:, 0], int(np.random.default_rng(rng).integers(2**63))
+    values = np.where(slides.in_tissue, read.to_numpy()[:, 0], np.nan)
+    seed = int(np.random.default_rng(rng).integers(2**63))
     tables = [
         local_moran_table(values[slide.rows], slide_weights(slides, slide, weights), n_permutations, seed)
         for slide in slides

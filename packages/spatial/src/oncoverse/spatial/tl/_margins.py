@@ -2,14 +2,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.options import listed
+from oncoverse.core.options import check_sizes, is_positive, listed
 from oncoverse.core.slots import MISSING, check_new_key, earlier_params, given
 
 from .._comparison import region_labels, two_sides
@@ -86,13 +85,12 @@ def margins(
         Colours for scanpy's plots.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial", str(region_key).removesuffix("_zone"))
+    check_new_key(key_added, str(region_key).removesuffix("_zone"))
     if region_key == f"{key_added}_label":
         raise InputError(f"The result would overwrite obs[{region_key!r}], the regions. Change key_added.")
-    if width is not None and not (isinstance(width, Real) and 0 < float(width) < np.inf):
+    if width is not None and not is_positive(width):
         raise InputError(f"width must be a positive distance in {slides.unit}, not {width!r}.")
-    if min_size is not None and not (isinstance(min_size, Integral) and min_size >= 1):
-        raise InputError(f"min_size must be a whole number of spots, 1 or more, not {min_size!r}.")
+    check_sizes(1, **given(min_size=min_size))
     labels = region_labels(slides, region_key, "region_key")
     tumour = _tumour_labels(labels, region_key, label)
     read = _read(labels, tumour, unknown)
@@ -110,7 +108,8 @@ def margins(
 
     table = pd.DataFrame({"slide": [slide.name for slide in slides], "width": widths, "min_size": sizes})
     table["status"] = [
-        _status(is_tumour[one.rows], is_inside[one.rows], zones[one.rows[0]] >= 0) for one in slides
+        _status(is_tumour[one.rows], is_inside[one.rows], zones[one.rows].max() >= 0)
+        for one in slides.tissues()
     ]
     table["n_unknown"] = np.bincount(on_slide, is_unknown).astype(int)
     table["n_moved"] = np.bincount(on_slide, (is_inside != is_tumour) & ~is_unknown).astype(int)

@@ -83,7 +83,7 @@ def moran(
         matrix, record["input"] = _logged(expression, asked, n_jobs), expression.provenance()
 
     tables = []
-    for slide in slides:
+    for slide in slides.tissues():
         test = GlobalMoran(slide_weights(slides, slide, weights))
         parts = [pd.DataFrame(test.of_values(values[slide.rows]), [name]) for name, values in columns.items()]
         if len(genes):

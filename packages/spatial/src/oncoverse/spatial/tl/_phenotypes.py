@@ -78,7 +78,7 @@ def phenotypes(
         `slides` counts the spots left out, and `coverage` lists every set, scored or not.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial")
+    check_new_key(key_added)
     compare = Comparison(slides, groupby, groups, test, sample_key)
     scores, record = score_sets(slides, gene_sets, method, Reading(layer, use_raw, scale, n_jobs))
     params = compare.params | {"method": method}

@@ -91,7 +91,8 @@ def programs(
         raise InputError(f"n_programs is {n_programs}, and the limit is {MAX_PROGRAMS}.")
     expression = Expression(slides.adata, layer=layer, use_raw=use_raw, scale=scale)
     expression.warn_if_scale_assumed()
-    rows, random = np.arange(slides.adata.n_obs), np.random.default_rng(rng)
+    rows = np.sort(np.concatenate([slide.rows for slide in slides.tissues()]))
+    random = np.random.default_rng(rng)
     variable = VariableGenes(expression, rows, n_genes, random, n_jobs)
     sample = variable.read(sample_of(rows, MAX_FACTORISED_SPOTS, random), variable.levelled)
     if n_programs >= min(sample.shape):
@@ -114,7 +115,7 @@ def programs(
         lambda block: product(standardise(variable.levelled(block)), by_gene), n_jobs=n_jobs
     )
     usage = _least_squares(np.concatenate([part for _, part in blocks]), weights @ weights.T)
-    usage = ratio(usage, usage.sum(axis=1, keepdims=True))
+    usage = ratio(usage, usage.sum(axis=1, keepdims=True) * slides.in_tissue[:, None])
     order = np.argsort(-np.nansum(usage, axis=0), kind="stable")
     names = [f"program_{number + 1}" for number in range(len(order))]
     table = pd.DataFrame(usage[:, order], slides.adata.obs_names, names)
@@ -140,7 +141,7 @@ def _factorise(sample: sparse.csr_matrix, n_programs: int, random: np.random.Gen
 
     # No spot may outweigh the usual one, or the noisiest would each get a program.
     lengths = np.sqrt(np.asarray(sample.power(2).sum(axis=1, dtype=np.float64)).ravel())
-    sample = sparse.diags(1 / lengths.clip(min=np.median(lengths[lengths > 0]))) @ sample
+    sample.data /= np.repeat(lengths.clip(min=np.median(lengths[lengths > 0])), np.diff(sample.indptr))
     n_found = _count_above_noise(sample, n_programs, random)
     if n_found < 2:
         raise InputError("No program stands out from noise: the spots are too few, too shallow or too alike.")
@@ -149,7 +150,7 @@ def _factorise(sample: sparse.csr_matrix, n_programs: int, random: np.random.Gen
     model = NMF(n_found, init="nndsvda", max_iter=MAX_STEPS, random_state=int(random.integers(2**31)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The last steps barely move the programs.
-        weights = model.fit(sample).components_
+        weights = model.fit(sample).components_.astype(np.float64)
     weights = weights[weights.any(axis=1)]
     return weights / weights.sum(axis=1, keepdims=True)
 
@@ -161,7 +162,7 @@ def _count_above_noise(sample: sparse.csr_matrix, most: int, random: np.random.G
     shuffled = sample.tocsc()
     for start, stop in pairwise(shuffled.indptr):
         shuffled.indices[start:stop] = np.sort(random.choice(sample.shape[0], stop - start, replace=False))
-    guess = random.random(min(sample.shape))
+    guess = random.random(min(sample.shape)).astype(np.float32)
     found, noise = (
         svds(matrix, k, v0=guess, tol=1e-2, return_singular_vectors=False)
         for matrix, k in ((sample, most), (shuffled, 2))

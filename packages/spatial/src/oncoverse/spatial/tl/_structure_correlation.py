@@ -87,7 +87,7 @@ def structure_correlation(
         names each set's genes that were `left_out`. `slides` counts the spots without a score.
     """
     slides = Slides(adata, table_key, library_key)
-    check_new_key(key_added, "spatial", structure)
+    check_new_key(key_added, structure)
     signature = record_of(slides.adata, structure, "tl.structures")["genes"]
     replicates, reading = replicates_of(slides, sample_key), Reading(layer, use_raw, scale, n_jobs)
     score = linear_values(slides, f"obs:{structure}_score", reading).to_numpy()[:, 0]

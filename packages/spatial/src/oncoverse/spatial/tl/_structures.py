@@ -17,11 +17,11 @@ from oncoverse.core.slots import check_new_key, given, obs_groups
 from oncoverse.core.statistics import gene_names
 
 from .._autocorrelation import GlobalMoran, check_fdr
-from .._hotspots import Counts, Rule, guarded_rule, pieces_of, published_rule
-from .._molecules import restore_counts, row_sums
+from .._hotspots import Counts, Rule, guarded_rule, published_rule
+from .._molecules import restore_counts
 from .._regions import REGIONS, distance_to
 from .._results import write_result
-from .._slides import Slide, Slides
+from .._slides import Slide, Slides, pieces_of
 from .._structure_signatures import find_signature, is_derived
 from .._tiles import Units, tile_width, units_of
 from .._weights import layout_weights, slide_weights
@@ -109,7 +109,9 @@ def structures(
     is_tumour = _tumour(slides, region_key)
     expression = Expression(slides.adata, layer=layer, use_raw=use_raw, scale=scale)
     matched = chosen.match(expression.genes)
-    scores, counts = _read(expression, matched.up, chosen.lymphoid_markers(expression.genes), n_jobs)
+    scores, counts = _read(
+        expression, slides.in_tissue, matched.up, chosen.lymphoid_markers(expression.genes), n_jobs
+    )
     if not counts.signature.nnz and not chosen.is_lymphoid:
         raise CoverageError(f"No spot has a count of the signature {chosen.name!r}. Check its genes.")
 
@@ -134,7 +136,11 @@ def structures(
         tables.append(table)
         overall = GlobalMoran(weights).of_values(own["score"].groupby(units.of_spot).mean().to_numpy())
         summaries.append(
-            {"slide": slide.name, "n_structures": len(table), "share": np.mean(places >= 0)}
+            {
+                "slide": slide.name,
+                "n_structures": len(table),
+                "share": np.sum(places >= 0) / max(slides.in_tissue[slide.rows].sum(), 1),
+            }
             | {"global_I": overall["I"], "global_pvalue": overall["pvalue"]}
             | {"tile_size": float(width * slides.scale(slide))}
             | {f"n_{reason.replace(' ', '_')}": count for reason, count in set_aside.items()}
@@ -186,19 +192,25 @@ def _tumour(slides: Slides, region_key: str | None) -> NDArray[np.bool_]:
 
 
 def _read(
-    expression: Expression, genes: NDArray[np.int32], markers: NDArray[np.int32], n_jobs: int | None
+    expression: Expression,
+    is_read: NDArray[np.bool_],
+    genes: NDArray[np.int32],
+    markers: NDArray[np.int32],
+    n_jobs: int | None,
 ) -> tuple[Floats, Counts]:
-    """Give each spot's score and molecules, from one pass."""
+    """Give each spot's score and molecules, from one pass. A spot that is not read is empty."""
     needed = np.union1d(genes, markers)
     target = targets(needed, expression.genes.n_genes)
 
     def read(block: Block) -> tuple[Floats, sparse.csr_array]:
-        restore_counts(block, expression)
-        return row_sums(block, block.data), block.keep_columns(target).to_csr(len(needed))
+        return restore_counts(block, expression).depths, block.keep_columns(target).to_csr(len(needed))
 
     expression.warn_if_scale_assumed()
     depths, parts = zip(*(part for _, part in expression.map_blocks(read, n_jobs=n_jobs)), strict=True)
-    depth, matrix = np.concatenate(depths), sparse.vstack(parts, format="csr")
+    depth, matrix = (
+        np.concatenate(depths) * is_read,
+        sparse.csr_array(sparse.vstack(parts) * is_read[:, None]),
+    )
     own = matrix[:, target[genes]]
     sums = (sparse.diags_array(TARGET_SUM / depth.clip(min=1)) @ own).log1p().sum(axis=1)
     counts = Counts(own, matrix[:, target[markers]], depth, expression.genes.n_genes)
