@@ -54,9 +54,9 @@ def test_any_layout_of_hdf5_gives_the_matrix(matrix, layout, is_direct, tmp_path
         assert (reader is not None) == is_direct
         if is_direct:
             monkeypatch.delattr(h5py.Dataset, "__getitem__")
-            np.testing.assert_array_equal(
-                reader(1), matrix.data[layout["chunks"][0] :][: layout["chunks"][0]]
-            )
+            second = np.empty(layout["chunks"], file["X/data"].dtype)
+            reader(1, second)
+            np.testing.assert_array_equal(second, matrix.data[len(second) :][: len(second)])
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,11 @@ def test_any_layout_of_zarr_gives_the_matrix(matrix, layout, is_direct, tmp_path
     reader = _stored._zarr_reader(group["indices"])
     assert (reader is not None) == is_direct
     if is_direct:
-        pieces = [reader(number) for number in range(-(-matrix.nnz // group["indices"].chunks[0]))]
-        np.testing.assert_array_equal(np.concatenate(pieces)[: matrix.nnz], matrix.indices)
+        (size,) = group["indices"].chunks
+        pieces = np.empty((-(-matrix.nnz // size), size), group["indices"].dtype)
+        for number, piece in enumerate(pieces):
+            reader(number, piece)
+        np.testing.assert_array_equal(pieces.ravel()[: matrix.nnz], matrix.indices)
 
 
 def test_the_open_file_is_read_though_its_path_is_taken(matrix, tmp_path):

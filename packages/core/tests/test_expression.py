@@ -202,6 +202,24 @@ def test_repeated_entries_of_a_sparse_matrix_are_added():
     assert (rows.data.tolist(), rows.indices.tolist()) == ([5, 2], [0, 1])
 
 
+@pytest.mark.parametrize(("scale", "log"), [("counts", np.positive), ("log2", lambda x: np.log2(1 + x))])
+def test_columns_of_one_gene_are_added_on_a_linear_scale(scale, log):
+    counts = np.random.default_rng(0).poisson(1, (40, 5))
+    var = pd.DataFrame(index=["TP53", "MYC", "ENSG00000141510", "EGFR", "ENSG00000141510.5"])
+    expression = Expression(ad.AnnData(sparse.csr_matrix(log(counts)), var=var), scale=scale)
+    rows = expression.to_csr(expression.genes.locate_symbols(["MYC", "TP53"]))
+    expected = np.c_[counts[:, 1], counts[:, ::2].sum(axis=1)]
+    assert rows.nnz == np.count_nonzero(expected)
+    np.testing.assert_allclose(rows.toarray(), expected, rtol=1e-6)
+
+
+def test_a_value_beyond_the_last_column_is_refused(tumour):
+    expression = Expression(tumour)
+    tumour.X.indices[-1] = tumour.n_vars
+    with pytest.raises(InputError, match="X is damaged"):
+        expression.to_csr()
+
+
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 def test_a_sparse_matrix_is_never_densified(layout):
     matrix = sparse.random_array((40_000, 20_000), density=2e-4, format=layout, rng=0, dtype=np.float32)

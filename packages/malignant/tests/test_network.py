@@ -103,7 +103,7 @@ def test_a_model_whose_arrays_do_not_fit_is_refused(model, tumour, tmp_path, nam
         malignant.tl.classify(tumour, model=tmp_path / "a.npz")
 
 
-@pytest.mark.parametrize("width", [1, 31, 32, 33, 80, 81])
+@pytest.mark.parametrize("width", [1, 3, 15, 16, 17, 31, 32, 33, 80, 81])
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_products_of_any_width_equal_scipys(width, dtype):
     rng = np.random.default_rng(width)

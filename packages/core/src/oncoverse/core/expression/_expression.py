@@ -17,7 +17,7 @@ from scipy import sparse
 from ..compute import ordered_map, progress, thread_count
 from ..errors import InputError, OncoverseWarning
 from ..genes import GeneIndex, known_share
-from ._kernels import add_repeats, is_canonical, scale_rows, take_columns, undo_logs
+from ._kernels import is_canonical, merge_columns, scale_rows, take_columns, undo_logs
 from ._remote import on_cluster
 from ._rows import Block, Reader, targets
 from ._scale import row_log_bases
@@ -187,7 +187,10 @@ class Expression:
 
         workspace = Workspace()
         keeps_columns = np.array_equal(target_of_column, np.arange(len(target_of_column)))
-        merges = np.bincount(target_of_column[target_of_column >= 0]).max(initial=0) > 1
+        is_shared = np.bincount(target_of_column + 1)[target_of_column + 1] > 1
+        all_marked = np.where(target_of_column >= 0, -2 - target_of_column, -1).astype(np.int32)
+        shared_marked = np.where(is_shared, all_marked, target_of_column).astype(np.int32)
+        merges = bool((shared_marked < -1).any())
         # `run` may be sent to a cluster, so it must not refer to `self`, which holds the matrix.
         verdict, name, cells, log_bases = (
             self._source.verdict,
@@ -198,6 +201,9 @@ class Expression:
 
         def run(read: Reader) -> tuple[slice, Result]:
             stored = read()
+            # SciPy does not check this, and neither do the kernels.
+            if stored.indices.view(np.uint32).max(initial=0) >= len(target_of_column):
+                raise InputError(f"{name} is damaged: it has values beyond its last column. Write it again.")
             if (log_base := log_bases.get(stored.start)) is None:
                 log_base = row_log_bases(stored, verdict, name)
                 log_bases[stored.start] = log_base
@@ -207,14 +213,15 @@ class Expression:
                 stored, log_base = stored.take_rows(rows)._replace(start=int(first)), log_base[rows]
             data, indices = workspace.arrays(len(stored.data) + 1)
             indptr = stored.indptr.copy()
-            if keeps_columns:
+            # A sparse matrix may repeat an entry even where `var` repeats no gene.
+            if not (is_plain := is_canonical(*stored.arrays)) or merges:
+                codes, seen_at = shared_marked if is_plain else all_marked, np.full(n_targets, -1, np.int64)
+                merge_columns(*stored.arrays, log_base, codes, seen_at, data, indices, indptr)
+            elif keeps_columns:
                 data[: len(stored.data)], indices[: len(stored.data)] = stored.data, stored.indices
             else:
                 take_columns(*stored.arrays, target_of_column, data, indices, indptr)
             undo_logs(data, indptr, log_base)
-            # A sparse matrix may repeat an entry even where `var` repeats no gene.
-            if merges or not is_canonical(*stored.arrays):
-                add_repeats(data, indices, indptr, np.full(n_targets, -1, dtype=np.int64))
             if total is not None:
                 scale_rows(data, indptr, float(total))
             return stored.rows, function(

@@ -126,27 +126,45 @@ def is_canonical(data: NDArray[np.float32], indices: NDArray[np.int32], indptr: 
 
 
 @kernel
-def add_repeats(
-    data: NDArray[np.float32], indices: NDArray[np.int32], indptr: NDArray, seen_at: NDArray
+def _linear_sum(first: float, second: float, log_base: float) -> float:
+    if log_base == 0:
+        return first + second
+    return math.log1p(math.expm1(first * log_base) + math.expm1(second * log_base)) / log_base
+
+
+@kernel
+def merge_columns(
+    data: NDArray[np.float32],
+    indices: NDArray[np.int32],
+    indptr: NDArray[np.int64],
+    log_base: NDArray[np.float64],
+    code_of_column: NDArray[np.int32],
+    seen_at: NDArray[np.int64],
+    out_data: NDArray[np.float32],
+    out_indices: NDArray[np.int32],
+    out_indptr: NDArray[np.int64],
 ) -> None:
-    """Drop zeros and sum a row's entries of one target, in place. `seen_at` starts at -1 for each target."""
-    filled = 0
-    start = 0
+    """Do as `take_columns` does, where a code of -2 - t marks a target t that may be zero or come twice.
+
+    Its zeros are dropped, and its other values summed on a linear scale. `seen_at` starts at -1 for each t.
+    """
+    filled = np.uint64(0)
     for row in range(len(indptr) - 1):
-        row_start = filled
-        for k in range(np.uint64(start), np.uint64(indptr[row + 1])):
-            target = np.uint32(indices[k])
-            if data[k] == 0:
-                continue
-            if seen_at[target] >= row_start:
-                data[seen_at[target]] += data[k]
-            else:
-                seen_at[target] = filled
-                data[np.uint64(filled)] = data[k]
-                indices[np.uint64(filled)] = target
-                filled += 1
-        start = indptr[row + 1]
-        indptr[row + 1] = filled
+        row_start = np.int64(filled)
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            value, target = data[k], code_of_column[np.uint32(indices[k])]
+            if target < -1:
+                target = np.int32(-2 - target)
+                if value == 0:
+                    continue
+                at = seen_at[np.uint32(target)]
+                if at >= row_start:
+                    out_data[at] = _linear_sum(out_data[at], value, log_base[row])
+                    continue
+                seen_at[np.uint32(target)] = filled
+            out_data[filled], out_indices[filled] = value, target
+            filled += np.uint64(target >= 0)
+        out_indptr[row + 1] = filled
 
 
 @kernel

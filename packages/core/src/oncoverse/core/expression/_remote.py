@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 from collections import deque
 from collections.abc import Callable, Generator
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
-
-from numba.extending import is_jitted
 
 from .. import cluster
 from .._parcel import Parcel
@@ -21,19 +18,6 @@ if TYPE_CHECKING:
 
 # A worker holds a whole row of chunks. Past this many values, that of a matrix cut by columns is too much.
 MAX_JOINED_VALUES = 1 << 28
-
-
-def _pickled(function: Callable[..., Any]) -> bytes:
-    import cloudpickle
-
-    class Pickler(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            # By name, since numba would send a copy that must be compiled again.
-            return value.__qualname__ if is_jitted(value) else super().reducer_override(value)
-
-    file = io.BytesIO()
-    Pickler(file).dump(function)
-    return file.getvalue()
 
 
 def _submit(client: Client, matrix: Any, run: Callable[[Reader], Any]) -> list[Future[bytes]]:
@@ -47,10 +31,7 @@ def _submit(client: Client, matrix: Any, run: Callable[[Reader], Any]) -> list[F
     def deliver(parcel: Parcel, offset: int, n_rows: int, *slabs: Any) -> bytes:
         return parcel(pickle.dumps([(offset, n_rows, slabs)]))
 
-    # A task and not `scatter`: the scheduler keeps it, and runs it again if its holders die.
-    sealed = pickle.dumps(Parcel(_pickled(of_chunk), cluster._versions_in_use()))
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        parcel = client.submit(pickle.loads, sealed, key=f"oncoverse_inputs-{uuid4().hex}")
+    parcel = cluster.send(client, of_chunk)
     sizes, task = matrix.chunks[0], dask.delayed(deliver)
     chunks = zip(accumulate(sizes, initial=0), sizes, matrix.to_delayed(), strict=False)
     tasks = [
@@ -67,7 +48,7 @@ def on_cluster[Result](matrix: Any, run: Callable[[Reader], Result]) -> Generato
         return 0
     sizes = [size for size in matrix.chunks[0] if size]
     if matrix.numblocks[1] > 1 and max(sizes) * matrix.shape[1] > MAX_JOINED_VALUES:
-        cluster._stay_local(client.id, "the matrix is cut by columns. Store it by rows (CSR), or rechunk it")
+        cluster.stay_local(client.id, "the matrix is cut by columns. Store it by rows (CSR), or rechunk it")
         return 0
     futures: deque[Future[bytes]] = deque()
     n_done = 0
@@ -75,9 +56,9 @@ def on_cluster[Result](matrix: Any, run: Callable[[Reader], Result]) -> Generato
         for size in sizes:
             try:
                 futures = futures or deque(_submit(client, matrix, run))
-                receipt = cluster._wait(client, futures[0])
+                receipt = cluster.receive(client, futures[0])
             except Exception as error:
-                cluster._stay_local(client.id, f"a task could not be run there ({error!r})")
+                cluster.stay_local(client.id, f"a task could not be run there ({error!r})")
                 break
             futures.popleft().release()
             for results in receipt.replay():

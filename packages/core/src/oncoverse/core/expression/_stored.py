@@ -15,9 +15,10 @@ from numpy.typing import DTypeLike, NDArray
 
 PIECE_VALUES = 1 << 20  # Asked of h5py or zarr at a time, at least, since each call has a cost.
 _DEFLATE, _SHUFFLE = 1, 2  # HDF5's numbers for its filters.
+Fill = Callable[[int, NDArray], None]  # Writes the chunk of that number into an array of its size and type.
 
 
-def _hdf5_reader(dataset: Any) -> Callable[[int], NDArray] | None:
+def _hdf5_reader(dataset: Any) -> Fill | None:
     """Read HDF5 chunks from the file itself, if they are plain or gzip: h5py lets one thread in at a time."""
     import h5py
 
@@ -29,7 +30,7 @@ def _hdf5_reader(dataset: Any) -> Callable[[int], NDArray] | None:
         (file.driver, file.mode, file.userblock_size) != ("sec2", "r", 0)
         or filters not in ([], [_DEFLATE], [_SHUFFLE, _DEFLATE])
         or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype)
-        or not (hasattr(os, "pread") and hasattr(dataset.id, "chunk_iter"))
+        or not (hasattr(os, "preadv") and hasattr(dataset.id, "chunk_iter"))
     ):
         return None
     # The open file, and not its path, which may since have been given to another.
@@ -42,18 +43,20 @@ def _hdf5_reader(dataset: Any) -> Callable[[int], NDArray] | None:
 
     dataset.id.chunk_iter(note)
 
-    def read(number: int) -> NDArray:
-        raw: Any = os.pread(handle, *places[number].tolist())
+    def fill(number: int, out: NDArray) -> None:
+        length, offset = places[number].tolist()
         if filters:
-            raw = decompress(raw, bufsize=size * dtype.itemsize)
-        if _SHUFFLE in filters:
-            raw = np.stack(list(np.frombuffer(raw, np.uint8).reshape(-1, size)), axis=1)
-        return np.frombuffer(raw, dtype).reshape(size)
+            raw = np.frombuffer(decompress(os.pread(handle, length, offset), bufsize=out.nbytes), np.uint8)
+            if _SHUFFLE in filters:
+                raw = np.stack(list(raw.reshape(-1, size)), axis=1).ravel()
+            out[:] = raw.view(dtype).reshape(size)
+        elif not length or os.preadv(handle, [out], offset) != out.nbytes:
+            raise EOFError
 
-    return read
+    return fill
 
 
-def _zarr_reader(array: Any) -> Callable[[int], NDArray] | None:
+def _zarr_reader(array: Any) -> Fill | None:
     """Read the local zstd shards that `write_zarr` makes. zarr takes as long again as decompressing does."""
     import zarr
     from numcodecs import Zstd
@@ -78,24 +81,16 @@ def _zarr_reader(array: Any) -> Callable[[int], NDArray] | None:
     (size,), dtype = array.chunks, np.dtype(array.dtype).newbyteorder("<")
     n_chunks = array.shards[0] // size
 
-    def read(number: int) -> NDArray:
+    def fill(number: int, out: NDArray) -> None:
         shard, chunk = divmod(number, n_chunks)
         with (folder / key_of((shard,))).open("rb") as file:
             # A shard ends with the offset and length of each chunk, and a checksum of four bytes.
             index = file.seek(-16 * (n_chunks - chunk) - 4, os.SEEK_END)
             offset, length = struct.unpack("<QQ", file.read(16))
             file.seek(offset)
-            return np.frombuffer(Zstd().decode(file.read(min(length, index))), dtype).reshape(size)
+            out[:] = np.frombuffer(Zstd().decode(file.read(min(length, index))), dtype).reshape(size)
 
-    return read
-
-
-def _read_piece(array: Any, size: int, direct: Callable[[int], NDArray] | None, number: int) -> NDArray:
-    # The library is left the chunks that were never written or skipped a filter, and the naming of damage.
-    if direct:
-        with suppress(Exception):
-            return direct(number)
-    return np.asarray(array[number * size : (number + 1) * size])
+    return fill
 
 
 class _Piece:
@@ -116,16 +111,27 @@ class StoredArray:
     """A flat array in a file. Ranges that are asked for in order share the chunks in which they meet."""
 
     def __init__(self, array: Any, dtype: DTypeLike) -> None:
-        chunk, direct = array.chunks[0] if array.chunks else 1, _hdf5_reader(array) or _zarr_reader(array)
-        self._size = chunk if direct else chunk * -(-PIECE_VALUES // chunk)
-        self._read = partial(_read_piece, array, self._size, direct)
-        self._dtype, self._last = dtype, _Piece(-1, self._read)
+        self._array, self._fill = array, _hdf5_reader(array) or _zarr_reader(array)
+        chunk = array.chunks[0] if array.chunks else 1
+        self._size = chunk if self._fill else chunk * -(-PIECE_VALUES // chunk)
+        self._dtype, self._stored_dtype = np.dtype(dtype), np.dtype(array.dtype)
+        self._last: _Piece | None = None
 
     def reader(self, start: int, stop: int) -> Callable[[], NDArray]:
         numbers = range(start // self._size, -(-stop // self._size))
-        pieces = [self._last if n == self._last.number else _Piece(n, self._read) for n in numbers]
-        self._last = pieces[-1] if pieces else self._last
+        last = self._last
+        pieces = [last if last and n == last.number else _Piece(n, self._read) for n in numbers]
+        self._last = pieces[-1] if pieces else last
         return partial(self._join, pieces, start, stop)
+
+    def _read(self, number: int, out: NDArray | None = None) -> NDArray:
+        # The library is left the chunks that were never written or skipped a filter, and names damage.
+        if self._fill:
+            with suppress(Exception):
+                filled = np.empty(self._size, self._stored_dtype) if out is None else out
+                self._fill(number, filled)
+                return filled
+        return np.asarray(self._array[number * self._size : (number + 1) * self._size])
 
     def _join(self, pieces: list[_Piece], start: int, stop: int) -> NDArray:
         out = np.empty(stop - start, self._dtype)
@@ -133,7 +139,11 @@ class StoredArray:
         for piece in reversed(pieces):
             first = piece.number * self._size
             low, high = max(start, first), min(stop, first + self._size)
-            out[low - start : high - start] = piece.values()[low - first : high - first]
+            part = out[low - start : high - start]
+            if high - low < self._size or self._dtype != self._stored_dtype:
+                part[:] = piece.values()[low - first : high - first]
+            elif (values := self._read(piece.number, part)) is not part:
+                part[:] = values
         return out
 
 

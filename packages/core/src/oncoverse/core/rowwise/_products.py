@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..expression import Block
-from ._kernels import add_products, add_to_buckets
-from ._strip_kernels import write_products
+from ._kernels import add_to_buckets
+from ._strip_kernels import LANES, write_products
 
 
 def as_block(values: NDArray[np.floating]) -> Block:
@@ -20,11 +20,15 @@ def as_block(values: NDArray[np.floating]) -> Block:
 
 
 def product(rows: Block | NDArray[np.floating], weights: NDArray) -> NDArray[np.float32]:
-    """Multiply by C-ordered weights, int8 or float32."""
+    """Multiply by weights that are int8, or else are taken as float32."""
     block = rows if isinstance(rows, Block) else as_block(rows)
-    out = np.zeros((block.n_rows, weights.shape[1]), dtype=np.float32)
-    (write_products if weights.dtype == np.int8 else add_products)(*block.arrays, weights, out)
-    return out
+    weights = np.ascontiguousarray(weights, np.int8 if weights.dtype == np.int8 else np.float32)
+    width = weights.shape[1]
+    if 2 < width < LANES:  # One strip costs less than three single columns.
+        weights = np.pad(weights, [(0, 0), (0, LANES - width)])
+    out = np.empty((block.n_rows, weights.shape[1]), dtype=np.float32)
+    write_products(*block.arrays, weights, out)
+    return np.ascontiguousarray(out[:, :width])
 
 
 def bucket_sums(block: Block, bucket: NDArray[np.int32], n_buckets: int) -> NDArray[np.float32]:
