@@ -72,13 +72,13 @@ def without_cluster():
 @pytest.fixture
 def receipts(monkeypatch, caplog):
     """What comes back from workers, in a test during which nothing falls back to this process."""
-    received, wait = [], cluster._wait
+    received, wait = [], cluster.receive
 
     def watched(*arguments):
         received.append(wait(*arguments))
         return received[-1]
 
-    monkeypatch.setattr(cluster, "_wait", watched)
+    monkeypatch.setattr(cluster, "receive", watched)
     yield received
     assert not [record for record in caplog.get_records("call") if "Dask cluster" in record.getMessage()]
 
@@ -146,7 +146,7 @@ def test_an_interrupt_cancels_what_is_pending(client, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(cluster, "_wait", interrupted)
+        patch.setattr(cluster, "receive", interrupted)
         with pytest.raises(KeyboardInterrupt):
             list(cluster_map(wait_for_leave, range(50), 1))
     try:
@@ -266,7 +266,7 @@ def test_a_fit_survives_the_death_of_every_worker_that_holds_its_inputs(
 ):
     with without_cluster():
         wanted = survival.tl.fit(cohorts, covariates="age")
-    doomed, wait = worker_pids(client), cluster._wait
+    doomed, wait = worker_pids(client), cluster.receive
 
     def kill_after_two(*arguments):
         if len(receipts) == 2:
@@ -274,7 +274,7 @@ def test_a_fit_survives_the_death_of_every_worker_that_holds_its_inputs(
                 os.kill(pid, signal.SIGKILL)
         return wait(*arguments)
 
-    monkeypatch.setattr(cluster, "_wait", kill_after_two)
+    monkeypatch.setattr(cluster, "receive", kill_after_two)
     assert_same_model(survival.tl.fit(cohorts, covariates="age"), wanted)
     assert len(receipts) == 3 * 5 + 2
     assert not doomed & worker_pids(client)
@@ -339,8 +339,8 @@ def test_bad_cells_are_named_from_a_worker(client, receipts, tumour):
 
 
 def test_cells_that_the_cluster_fails_on_are_scored_here(client, tumour, monkeypatch, caplog):
-    expression, answers = Expression(in_chunks(tumour[:120])), [cluster._wait]
-    monkeypatch.setattr(cluster, "_wait", lambda *arguments: answers.pop()(*arguments))
+    expression, answers = Expression(in_chunks(tumour[:120])), [cluster.receive]
+    monkeypatch.setattr(cluster, "receive", lambda *arguments: answers.pop()(*arguments))
     blocks = list(expression.map_blocks(lambda _: os.getpid(), is_portable=True))
     assert [(rows.start, pid == os.getpid()) for rows, pid in blocks] == [(0, False), (40, True), (80, True)]
     assert "not on the Dask cluster" in caplog.text

@@ -5,6 +5,7 @@ Dask is optional: nothing here imports it unless the user has.
 
 from __future__ import annotations
 
+import io
 import logging
 import math
 import operator
@@ -18,6 +19,8 @@ from functools import cache
 from itertools import batched, chain, cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
+
+from numba.extending import is_jitted
 
 from ._parcel import RECORDER, Parcel, Receipt, versions
 from .compute import ordered_map
@@ -54,7 +57,7 @@ def _versions_in_use() -> dict[str, str]:
 
 
 @cache
-def _stay_local(client_id: str, reason: str) -> None:
+def stay_local(client_id: str, reason: str) -> None:
     logger.warning("Running on this machine and not on the Dask cluster: %s.", reason)
 
 
@@ -92,7 +95,7 @@ def current_client() -> Client | None:
     except Exception as error:
         reason = f"it does not answer ({error!r})"
     if reason:
-        _stay_local(client.id, reason)
+        stay_local(client.id, reason)
     return None if reason else client
 
 
@@ -103,7 +106,7 @@ def _slots(client: Client) -> list[str]:
     except Exception:
         own = []
     if not own:
-        _stay_local(client.id, "its workers are gone")
+        stay_local(client.id, "its workers are gone")
     return [address for address in chain(*zip_longest(*own)) if address]
 
 
@@ -159,9 +162,9 @@ class Spread[Item, Result]:
                 try:
                     for batch in islice(pending, len(futures), None):
                         futures.append(self._submit(client, batch, next(turns)))
-                    receipt = _wait(client, futures[0])
+                    receipt = receive(client, futures[0])
                 except Exception as error:
-                    _stay_local(client.id, f"a task could not be run there ({error!r})")
+                    stay_local(client.id, f"a task could not be run there ({error!r})")
                     self._client = None
                     return chain(*pending, items)
                 pending.popleft()
@@ -174,20 +177,36 @@ class Spread[Item, Result]:
     def _submit(self, client: Client, batch: tuple[Item, ...], worker: str) -> Future[bytes]:
         """The scheduler sees only bytes and the standard library, so it needs no oncoverse."""
         import cloudpickle
-        import dask
 
         if self._parcel is None:
-            # A task and not `scatter`: the scheduler keeps it, and runs it again if its holders die.
-            parcel = pickle.dumps(Parcel(cloudpickle.dumps(self._function), _versions_in_use()))
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-                self._parcel = client.submit(pickle.loads, parcel, key=f"oncoverse_inputs-{uuid4().hex}")
+            self._parcel = send(client, self._function)
         # Left to itself, the scheduler would queue every task on the worker that holds the inputs.
         where = {"workers": [worker], "allow_other_workers": True}
         key = f"oncoverse-{uuid4().hex}"
         return client.submit(operator.call, self._parcel, cloudpickle.dumps(batch), key=key, **where)
 
 
-def _wait(client: Client, future: Future[bytes]) -> Receipt:
+def send(client: Client, function: Callable[[Any], Any]) -> Future[Parcel]:
+    """Give the cluster a function, once. A worker calls the parcel with a pickled batch of items."""
+    import cloudpickle
+    import dask
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            # By name, since numba would send a copy that must be compiled again.
+            return value.__qualname__ if is_jitted(value) else super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(function)
+    sealed = pickle.dumps(Parcel(file.getvalue(), _versions_in_use()))
+    # A task and not `scatter`: the scheduler keeps it, and runs it again if its holders die.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        parcel: Future[Parcel] = client.submit(pickle.loads, sealed, key=f"oncoverse_inputs-{uuid4().hex}")
+    return parcel
+
+
+def receive(client: Client, future: Future[bytes]) -> Receipt:
+    """Wait for a task's receipt, for as long as the cluster has workers."""
     from distributed import wait
 
     deadline = time.monotonic() + PATIENCE
