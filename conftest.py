@@ -154,12 +154,11 @@ def _cut_with_raw(adata):
 def _scanpy_pipeline(adata):
     import scanpy as sc
 
-    out = adata.copy()
+    out = _with_x(adata, adata.X.toarray())  # On sparse input, scanpy spends many seconds compiling.
     sc.pp.normalize_total(out)
     sc.pp.log1p(out)
-    out.raw = out.copy()
+    out.raw = _with_x(out, sparse.csr_matrix(out.X))
     sc.pp.highly_variable_genes(out, n_top_genes=1000, subset=True)
-    out.X = out.X.toarray()
     sc.pp.scale(out, max_value=10)
     return out
 
