@@ -3,6 +3,7 @@
 from ._files import (
     DAMAGED,
     File,
+    as_path,
     check_text,
     is_gzipped,
     lines_of,
@@ -36,6 +37,7 @@ __all__ = [
     "IsHeader",
     "Layout",
     "NoHeaderError",
+    "as_path",
     "check_padding",
     "check_text",
     "delimiter_of",

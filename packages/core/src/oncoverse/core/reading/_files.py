@@ -26,14 +26,14 @@ DAMAGED = (OSError, EOFError, ValueError, zlib.error)
 _BLOCK_BYTES = 2**19
 
 
-def _as_path(path: object, what: str) -> Path:
+def as_path(path: object, what: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of {what}, not a {type(path).__name__}.")
     return Path(path).expanduser()
 
 
 def local_file(path: object, what: str) -> Path:
-    if not (file := _as_path(path, what)).is_file():
+    if not (file := as_path(path, what)).is_file():
         raise InputError(f"{path} is not a file on this machine. Give the path of {what}.")
     return file
 
@@ -122,13 +122,14 @@ def stream_lines(path: Path) -> Iterator[str]:
 def read_lines(path: Path, max_bytes: int) -> list[str]:
     """Give the lines, each ended by a line feed however it was saved. The last may lack it."""
     check_text(path, max_bytes)
-    with naming_damage(path), io.TextIOWrapper(open_bytes(path), "utf-8-sig") as file:
-        return file.readlines()
+    with naming_damage(path), io.TextIOWrapper(open_bytes(path), "utf-8") as file:
+        first = file.readline().removeprefix("\ufeff")  # The codec utf-8-sig is several times slower.
+        return [first, *file.readlines()] if first else []
 
 
 def lines_of(path: File) -> tuple[Path, list[str]]:
     """Give a user's table as `parse_table` takes it."""
-    file = _as_path(path, "a file")
+    file = as_path(path, "a file")
     if file.suffix.lower() in (".xlsx", ".xls", ".rds", ".rda", ".rdata", ".zip"):
         raise InputError(f"{file} is not text. Save the table as CSV or TSV, or pass it as a DataFrame.")
     return file, read_lines(file, MAX_TABLE_BYTES)

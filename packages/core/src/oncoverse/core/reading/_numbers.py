@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
 import numpy as np
@@ -23,7 +23,10 @@ _MISSING = re.compile(
 
 def text_of(value: object) -> str | None:
     """Give a cell without stray spaces, a whole number without its `.0`, and None for a missing marker."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if type(value) is str:
+        if value.isalnum() and (value[0] not in "mnuMNU" or not value.isalpha()):  # No marker is so.
+            return value
+    elif isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     text = " ".join(str(value).split())
     return None if value is None or _MISSING.fullmatch(text.lower()) else text
@@ -56,6 +59,8 @@ def _marks_shown(cells: Iterable[str]) -> Counter[str]:
 
 def marked_number(cell: str, mark: str | None) -> float | None:
     """Read a cell by the decimal `mark`. Without one, 1.234 has a decimal point and 1,234 is no number."""
+    if mark != "," and (plain := number_in(cell)) is not None:
+        return plain
     cell = _bare(cell).translate(SWAP) if mark == "," else _bare(cell)
     return number_in(text_of(cell.replace(",", "") if mark and GROUPED.fullmatch(cell) else cell))
 
@@ -79,15 +84,24 @@ def _marks_thousands(rows: list[list[str]], mark: str) -> bool:
     )
 
 
-def decimal_mark(rows: list[list[str]], delimiter: str) -> str | None:
-    """Tell a table's decimal mark from some rows. None if its numbers, such as 1,234, do not show it."""
-    rows = [row[:200] + row[200:][-200:] for row in rows]
-    cells = [cell for row in rows for cell in row]
-    may_show_comma = "," in (text := " ".join(cells)) or re.search(r"\.\d{3}\.", text)
-    if not may_show_comma and any(_mark_shown(_bare(cell)) for cell in cells if "." in cell):
-        return "."  # The usual case, which needs no count.
-    if shown := _marks_shown(cells):
-        return max(".,", key=shown.__getitem__)
+def decimal_mark(rows: list[list[str]], more: Callable[[], list[list[str]]], delimiter: str) -> str | None:
+    """Tell a table's decimal mark from some rows or, if they do not show it, from `more`.
+
+    None if its numbers, such as 1,234, do not show it either.
+    """
+    for sample in (list, more):
+        rows = [row[:200] + row[200:][-200:] for row in rows + sample()]
+        cells = [cell for row in rows for cell in row]
+        may_show_comma = "," in (text := " ".join(cells)) or re.search(r"\.\d{3}\.", text)
+        if not may_show_comma and any(_mark_shown(_bare(cell)) for cell in cells if "." in cell):
+            return "."  # The usual case, which needs no count.
+        if shown := _marks_shown(cells):
+            if shown["."] >= shown[","]:
+                return "."
+            # Lists such as "1,2" must not make thousands of another column's 12.345.
+            return "," if delimiter == ";" or not shown["."] else None
+    if "," not in text and "." not in text:
+        return None
     doubtful = {cell[-4] for cell in cells if _EITHER.fullmatch(cell)}
     if _marks_thousands(rows, ","):
         return "."

@@ -12,14 +12,14 @@ from ._numbers import decimal_mark, number_in, text_of
 from ._rows import delimiter_of, split_lines
 
 NOTE = re.compile(r'"?[#!^`]')  # Comments, and GEO's lines about a series or a platform.
-_TOTAL = re.compile(r'"?((grand )?total|sum|mean|average)"?[\t;,]', re.IGNORECASE)
 
 
 def _is_units(row: list[str], below: list[str]) -> bool:
     """Tell whether a row is a second header, with words wherever the row below has numbers."""
     above = [cell for cell, under in zip(row[1:], below[1:], strict=False) if under[:1].isdigit()]
     is_repeated = len(set(above)) <= len(above) / 2 and all(text_of(cell) for cell in above)
-    return len(above) > 1 and (is_repeated or not row[0]) and not any(map(str.isdigit, "".join(above)))
+    has_digits = any(map(str.isdigit, "".join([row[0], *above])))  # As a patient's id has.
+    return len(above) > 1 and (is_repeated or not row[0]) and not has_digits
 
 
 def _has_numbers(row: list[str]) -> bool:
@@ -28,7 +28,7 @@ def _has_numbers(row: list[str]) -> bool:
 
 def _first_rows(path: Path, lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
     """Give some rows that are not notes, and the number of lines up to the end of each."""
-    rows, ends, n_read = [], [], 0
+    rows, ends, n_read, effort = [], [], 0, 0
 
     def counted() -> Iterator[str]:
         nonlocal n_read
@@ -40,7 +40,7 @@ def _first_rows(path: Path, lines: list[str], delimiter: str) -> tuple[list[list
     for row in split_lines(path, counted(), delimiter):
         rows.append(row)
         ends.append(n_read)
-        if len(rows) >= max(min(200, 200_000 // len(row)), 12):
+        if (effort := effort + min(max(len(row), 100), 400)) >= 4800:  # 48 short rows, or 12 long ones.
             break
     return rows, ends
 
@@ -59,7 +59,7 @@ def _header_place(rows: list[list[str]]) -> int:
 
 def find_table(path: Path, lines: list[str]) -> tuple[Layout, list[str], list[str]]:
     """Give the layout, the first row of data, and the lines below the header."""
-    plain = list(islice((line for line in lines if not NOTE.match(line) and not line.isspace()), 1000))
+    plain = list(islice((line for line in lines if not NOTE.match(line) and not line.isspace()), 200))
     delimiter = delimiter_of(plain)
     if (
         sum(delimiter in line for line in plain) < len(plain) / 2
@@ -83,11 +83,19 @@ def find_table(path: Path, lines: list[str]) -> tuple[Layout, list[str], list[st
         and any(row[-1] for row in body)
     ):
         header = ["", *header]  # R writes no header over row names.
-    # Below the header, an id may start with "#".
-    below = [line for line in lines[n_above:] if not line.isspace() and not line.startswith(("# ", "!"))]
-    below = below[:-1] if len(below) > 1 and _TOTAL.match(below[-1]) else below
-    layout = Layout(path, delimiter, header, lines[:n_above], True, decimal_mark(body, delimiter))
-    if not body or not below:
+    if not body:
         raise InputError(f"{path} has a header and no rows.")
+    below = lines[n_above:]
+
+    def spread_rows() -> list[list[str]]:
+        some = below[:: 1 + len(below) // min(500, 1 + 50_000 // len(header))]
+        marked = (line for line in some if "." in line or ("," if delimiter != "," else '"') in line)
+        return [
+            row for line in marked if not NOTE.match(line) for row in split_lines(path, [line], delimiter)
+        ]
+
+    layout = Layout(
+        path, delimiter, header, lines[:n_above], True, decimal_mark(body, spread_rows, delimiter)
+    )
     first = next((row for row in body if any(row[1:])), body[0])
     return layout, first + [""] * (len(header) - len(first)), below

@@ -1,111 +1,145 @@
 """Read delimited text as a table of numbers and text, quickly however long or wide it is."""
 
-from collections import defaultdict
+import re
 from collections.abc import Collection, Iterator
-from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.internals import create_dataframe_from_blocks
 
+from ..compute import ordered_map, thread_count
 from ..errors import InputError
+from ._cells import Places, split_cells
 from ._layout import Layout
-from ._numbers import SWAP, marked_number
+from ._numbers import marked_number
 from ._rows import check_padding, plain_name, split_lines
 from ._shape import NOTE, find_table
 
-type Floats = NDArray[np.float64]
 type Cells = NDArray[np.object_]
-type Strays = dict[int, dict[int, str]]  # By column and row, the words found among numbers.
 
-CHUNK_CELLS = 1 << 19
-_BLANKS = dict.fromkeys(("", "NA", "null", "NULL", "N/A"), "nan")
-
-
-def _rows(layout: Layout, lines: list[str], is_padded: bool) -> Iterator[list[str]]:
-    """Give rows as wide as the header. `is_padded` fills those that stop short."""
-    width = len(layout.names)
-    for row in split_lines(layout.path, lines, layout.delimiter):
-        is_note = not any(row[1:]) and (row[0].count(" ") >= min(len(row), 2) or NOTE.match(row[0]))
-        if is_note or row == layout.names:
-            continue
-        if any(row[width:]) or (not is_padded and any(layout.names[len(row) :])):
-            raise InputError(
-                f"In {layout.path}, the row that starts with {row[0][:40]!r} has {len(row):,} fields and "
-                f"the header {width:,}. Correct that row; if it is the last, the file may be cut short."
-            )
-        yield row[:width] + [""] * (width - len(row))
+CHUNK_CELLS = 1 << 17
+_TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 
 
-def _spelt_for_numpy(line: str, delimiter: str) -> str:
-    line = line.rstrip("\r\n") + delimiter
-    for blank in _BLANKS:
-        while (field := delimiter + blank + delimiter) in line:
-            line = line.replace(field, f"{delimiter}nan{delimiter}")
-    return line[:-1]
+class _Chunk(NamedTuple):
+    """Some lines, and what `split_cells` found in them."""
+
+    data: bytes
+    is_ended: bool  # Or else its last row may have been cut.
+    numbers: NDArray[np.float64]
+    rows: Places
+    places: Places
+    texts: str
 
 
-def _quick(layout: Layout, lines: list[str], is_text: NDArray[np.bool_]) -> tuple[Floats, Cells] | None:
-    """None if there is a stray word, a ragged row or a row that may not be data."""
-    if layout.delimiter == layout.mark or is_text.mean() > 0.1:
-        return None
+def _joined(lines: list[str], step: int) -> Iterator[tuple[slice, bytes]]:
+    """Give some lines at a time. A line break within quotes does not part two chunks."""
+    start, parts, is_open = 0, [], False
+    for stop in range(step, len(lines) + step, step):
+        parts.append(part := "".join(lines[stop - step : stop]).encode())
+        is_open ^= b'"' in part and part.count(b'"') % 2 == 1
+        if not is_open or stop >= len(lines):
+            yield slice(start, stop), b"".join(parts)
+            start, parts = stop, []
 
-    def swapped(text: str) -> str:
-        return text.translate(SWAP) if layout.mark == "," else text
 
-    runs = [(text, len(list(run))) for text, run in groupby(is_text)]
-    dtype = np.dtype([(f"f{at}", object if text else float, (n,)) for at, (text, n) in enumerate(runs)])
-    for spelt in (lines, (_spelt_for_numpy(line, layout.delimiter) for line in lines)):
-        try:
-            found = np.loadtxt(
-                map(swapped, spelt), dtype, delimiter=layout.delimiter, quotechar='"', comments=None, ndmin=1
-            )
-        except ValueError:
-            continue
-        numbers, texts = (
-            np.hstack([found[f"f{at}"] for at, (text, _) in enumerate(runs) if text == kind])
-            for kind in (False, True)
+def _are_data(layout: Layout, chunk: _Chunk, firsts: Cells) -> NDArray[np.bool_]:
+    """Leave out empty rows, notes and a repeated header. Below the header, an id may start with "#"."""
+    data, (starts, n_cells, n_filled) = chunk.data, chunk.rows.T
+    is_data = n_filled > 0
+    leads = np.frombuffer(data, np.uint8)[starts]
+    for at in np.flatnonzero((leads == ord("#")) | (leads == ord("!"))).tolist():
+        is_data[at] &= not data.startswith((b"# ", b"!"), starts[at])
+    for at in np.flatnonzero(is_data & ((n_filled == 1) | (firsts == layout.names[0]))).tolist():
+        if n_filled[at] == 1:
+            first = firsts[at].strip()
+            is_data[at] = bool(first) and first.count(" ") < min(n_cells[at], 2) and not NOTE.match(first)
+        else:
+            line = data[starts[at] : data.index(b"\n", starts[at])].decode()
+            is_data[at] = list(split_lines(layout.path, [line], layout.delimiter)) != [layout.names]
+    return is_data
+
+
+class _Body:
+    """The rows under a header. A column's slot is its place among the numbers or, inverted, the texts."""
+
+    def __init__(self, layout: Layout, is_text: NDArray[np.bool_], n_lines: int, is_padded: bool) -> None:
+        self.layout, self.is_text, self.is_padded, self.n_rows = layout, is_text, is_padded, 0
+        self.n_named = next(n for n in range(len(is_text), 0, -1) if layout.names[n - 1])
+        self.slots = np.where(is_text, -np.cumsum(is_text), np.cumsum(~is_text) - 1)
+        self.numbers = np.empty((n_lines, np.count_nonzero(~is_text)))
+        self.texts = np.empty((n_lines, np.count_nonzero(is_text)), object)
+        self.strays: list[tuple[Places, Places, Cells]] = []  # Words among numbers, by row and column.
+
+    def split(self, lines: tuple[slice, bytes]) -> _Chunk:
+        """Write the numbers at the place of their lines, which lets chunks be split at once."""
+        numbers, is_ended = self.numbers[lines[0]], lines[1].endswith(b"\n")
+        data, n_lines = lines[1] if is_ended else lines[1] + b"\n", len(numbers)
+        numbers[:] = np.nan
+        rows, places = np.empty((n_lines, 3), np.int64), np.empty((n_lines * len(self.slots), 2), np.int64)
+        source, texts = np.frombuffer(data, np.uint8), np.empty(len(data), np.uint8)
+        delimiter, mark = ord(self.layout.delimiter), ord(self.layout.mark or ".")
+        n_rows, n_texts, n_bytes = split_cells(
+            source, delimiter, mark, self.slots, numbers, rows, places, texts
         )
-        stripped = (swapped(cell).strip(' "') for cell in texts.flat)
-        cells = np.array(["" if cell == "nan" else cell for cell in stripped], object).reshape(texts.shape)
-        unnamed = [not name or " " in name or name[0] == "#" for name in cells[:, 0]]
-        if not np.isnan(numbers[unnamed]).all(axis=1).any() and layout.names[0] not in filter(
-            None, cells[:, 0]
-        ):
-            return numbers, cells
-    return None
+        spelt = str(texts[:n_bytes].data, "utf-8")
+        return _Chunk(data, is_ended, numbers[:n_rows], rows[:n_rows], places[:n_texts], spelt)
 
+    def add(self, chunk: _Chunk) -> None:
+        """Move the next chunk's rows of data up to those before."""
+        start, (row, column) = self.n_rows, chunk.places.T
+        cells, is_text = np.fromiter(chunk.texts.split("\0"), object, len(row)), self.is_text[column]
+        texts = self.texts[start : start + len(chunk.rows)]
+        texts[:] = ""
+        texts[row[is_text], ~self.slots[column[is_text]]] = cells[is_text]
+        is_data = _are_data(self.layout, chunk, texts[:, 0])
+        self._check_widths(chunk, texts[:, 0], is_data)
+        kept = slice(None) if is_data.all() else is_data
+        self.n_rows += int(np.count_nonzero(is_data))
+        self.numbers[start : self.n_rows], self.texts[start : self.n_rows] = chunk.numbers[kept], texts[kept]
+        if (is_odd := ~is_text & is_data[row]).any():
+            self._place((start + np.cumsum(is_data) - 1)[row[is_odd]], column[is_odd], cells[is_odd])
 
-def _careful(
-    layout: Layout, rows: list[list[str]], is_text: NDArray[np.bool_], strays: Strays, start: int
-) -> tuple[Floats, Cells]:
-    cells, columns = np.array(rows, dtype=object).reshape(-1, len(is_text)), np.flatnonzero(~is_text)
-    numbers = np.empty((len(cells), len(columns)))
-    for at, row in enumerate(cells[:, columns].tolist()):
-        try:
-            plain = [cell.translate(SWAP) for cell in row] if layout.mark == "," else row
-            numbers[at] = list(map(float, map(_BLANKS.get, plain, plain, strict=True)))  # type: ignore[arg-type]
-        except ValueError:
-            numbers[at] = found = [marked_number(cell, layout.mark) for cell in row]
-            for column, cell, number in zip(columns, row, found, strict=True):
-                if number is None:
-                    strays[int(column)][start + at] = cell
-    return numbers, cells[:, is_text]
+    def _check_widths(self, chunk: _Chunk, firsts: Cells, is_data: NDArray[np.bool_]) -> None:
+        _, n_cells, n_filled = chunk.rows.T
+        is_short = n_cells < self.n_named
+        is_short[: len(is_short) - (not chunk.is_ended)] &= not self.is_padded
+        if len(ragged := np.flatnonzero(is_data & (is_short | (n_filled > len(self.slots))))):
+            raise InputError(
+                f"In {self.layout.path}, the row that starts with {firsts[ragged[0]][:40]!r} has "
+                f"{n_cells[ragged[0]]:,} fields and the header {len(self.slots):,}. Correct that row; "
+                "if it is the last, the file may be cut short."
+            )
 
+    def _place(self, row: Places, column: Places, cells: Cells) -> None:
+        """Read what stands among numbers and is no plain one."""
+        codes, distinct = pd.factorize(cells)
+        found = [marked_number(cell, self.layout.mark) for cell in distinct]
+        self.numbers[row, self.slots[column]] = np.array(found, float)[codes]
+        if (is_word := np.array([number is None for number in found])[codes]).any():
+            self.strays.append((row[is_word], column[is_word], cells[is_word]))
 
-def _assemble(
-    header: list[str], is_text: NDArray[np.bool_], numbers: Floats, texts: Cells, strays: Strays
-) -> pd.DataFrame:
-    table = pd.DataFrame(numbers, columns=np.flatnonzero(~is_text), copy=False)
-    mixed = table[list(strays)].to_numpy(object, copy=True)
-    for at, cells in enumerate(strays.values()):
-        mixed[list(cells), at] = list(cells.values())
-    places = [*np.flatnonzero(is_text), *strays]
-    others = pd.DataFrame(np.hstack([texts, mixed]), columns=places, dtype=object)
-    table = pd.concat([table.drop(columns=list(strays)), others], axis=1)
-    kept = [at for at, name in enumerate(header) if name or any(table[at])]
-    return table[kept].set_axis([header[at] for at in kept], axis=1)
+    def frame(self) -> pd.DataFrame:
+        names, numbers, texts = self.layout.names, self.numbers[: self.n_rows], self.texts[: self.n_rows]
+        number_places, text_places = np.flatnonzero(~self.is_text), np.flatnonzero(self.is_text)
+        if self.strays:
+            row, column, cells = map(np.concatenate, zip(*self.strays, strict=True))
+            mixed, at = np.unique(column, return_inverse=True)
+            is_mixed = np.isin(number_places, mixed)
+            texts = np.hstack([texts, numbers[:, is_mixed]])
+            texts[row, len(text_places) + at] = cells
+            numbers, number_places = numbers[:, ~is_mixed], number_places[~is_mixed]
+            text_places = np.append(text_places, mixed)
+        n_rows = self.n_rows - (self.n_rows > 1 and bool(_TOTAL.fullmatch(texts[-1, 0])))
+        blocks = [(texts[:n_rows].T, text_places), (numbers[:n_rows].T, number_places)]
+        table = create_dataframe_from_blocks(
+            [block for block in blocks if len(block[1])], pd.RangeIndex(n_rows), pd.Index(names)
+        )
+        empty = [at for slot, at in enumerate(text_places) if not names[at] and not any(texts[:n_rows, slot])]
+        return table.iloc[:, np.delete(np.arange(len(names)), empty)] if empty else table
 
 
 def parse_table(
@@ -116,32 +150,20 @@ def parse_table(
     `is_padded` fills rows that stop short. Columns with a plain name in `id_names` keep their leading zeros.
     """
     layout, first, lines = find_table(path, lines)
-    header, mark = layout.names, layout.mark
-    check_padding(len(lines), len(header), sum(map(len, lines)))
-    is_text = np.array(
-        [
-            plain_name(name) in id_names or marked_number(first[at], mark) is None
-            for at, name in enumerate(header)
-        ]
-    )
-    is_text[0] = True
-    step = max(CHUNK_CELLS // len(header), 1)
-    if any(line.count('"') % 2 for line in lines):  # A line break within quotes must not part two chunks.
-        step = len(lines)
-    elif not lines[-1].endswith(("\n", "\r")):  # A last row that stops short was cut.
-        list(_rows(layout, lines[-1:], is_padded=False))
-    strays: Strays = defaultdict(dict)
-    numbers, texts, n_rows = np.empty((len(lines), (~is_text).sum())), [], 0
-    for start in range(0, len(lines), step):
-        chunk = lines[start : start + step]
-        block, text = _quick(layout, chunk, is_text) or _careful(
-            layout, list(_rows(layout, chunk, is_padded)), is_text, strays, n_rows
-        )
-        numbers[n_rows : n_rows + len(block)] = block
-        texts.append(text)
-        n_rows += len(block)
-    cells = np.vstack(texts)
-    if plain_name(header[0]) not in id_names and marked_number(first[0], mark) is not None:
-        found = ((cell, marked_number(cell, mark) if {*cell} & {*",."} else None) for cell in cells[:, 0])
-        cells[:, 0] = [cell if number is None else repr(number) for cell, number in found]
-    return _assemble(header, is_text, numbers[:n_rows], cells, strays)
+    width, mark = len(layout.names), layout.mark
+    check_padding(len(lines), width, sum(map(len, lines)))
+    is_text = [
+        not name or plain_name(name) in id_names or marked_number(cell, mark) is None
+        for name, cell in zip(layout.names, first, strict=False)
+    ]
+    body = _Body(layout, np.array([True, *is_text[1:]]), len(lines), is_padded)
+    step = max(CHUNK_CELLS // width, 1)
+    for chunk in ordered_map(
+        body.split, _joined(lines, step), thread_count(None) if len(lines) > step else 1
+    ):
+        body.add(chunk)
+    if not is_text[0]:  # The first column may hold names, so only its marks are made plain.
+        for at, cell in enumerate(body.texts[: body.n_rows, 0]):
+            if "," in cell or (mark == "," and "." in cell):
+                body.texts[at, 0] = cell if (found := marked_number(cell, mark)) is None else repr(found)
+    return body.frame()

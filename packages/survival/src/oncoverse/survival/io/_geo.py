@@ -27,6 +27,8 @@ def _fields(cell: str) -> list[tuple[str, str]]:
 
 def geo_samples(path: Path, lines: list[str]) -> pd.DataFrame | None:
     """Give a row of text for each sample, or None for a file of another kind."""
+    if not any(line.startswith(("!", '"!')) for line in lines[:50]):
+        return None
     described = [line for line in lines[:5000] if line.startswith(("!Sample_", '"!Sample_'))]
     rows = list(split_lines(path, described, delimiter_of(described)))
     names = next((row[1:] for row in rows if row[0] == "!Sample_geo_accession"), None)

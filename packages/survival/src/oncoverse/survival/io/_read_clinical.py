@@ -1,6 +1,7 @@
 """Read a clinical table as it was downloaded."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,19 @@ from ._geo import geo_samples
 
 # GDC's exports put "demographic" or "diagnoses" before or after these.
 _GDC = re.compile(r"(?:demographic|diagnoses|patient)?(.*?)(?:demographic|diagnoses)?")
+_CODE = re.compile(r"0\d")
 _DAYS_TO_DEATH = ("daystodeath", "deathdaysto")
 _DAYS_TO_CONTACT = ("daystolastfollowup", "lastcontactdaysto", "daystolastknownalive")
 
 
-def _typed(column: pd.Series) -> pd.Series:
+def _typed(column: pd.Series) -> Any:
     """Numbers if every cell is one or is missing, and else text."""
-    codes, texts = distinct(column)
-    values, others = try_numbers(column)
-    is_code = squeezed(column.name) in ID_NAMES or any(re.match(r"0\d", text) for text in texts)
-    if others or is_code or (texts and np.isnan(values).all()):
-        return pd.Series(np.array([*texts, None], dtype=object)[codes], column.index, dtype=str)
-    return pd.Series(values, column.index)
+    codes, texts = distinct(column.to_numpy(object))
+    if squeezed(column.name) not in ID_NAMES and not any(map(_CODE.match, texts)):
+        values, others = try_numbers(np.array([*texts, None], dtype=object))
+        if not others and not (texts and np.isnan(values).all()):
+            return values[codes]
+    return pd.array(texts, dtype=str).take(codes, allow_fill=True)
 
 
 def _id_place(table: pd.DataFrame) -> int | None:
@@ -47,17 +49,15 @@ def tidied(table: pd.DataFrame, id_key: str | None = None) -> pd.DataFrame:
     if id_key is not None:
         column_of(table, id_key, "id_key")
     place = _id_place(table) if id_key is None else list(table.columns).index(id_key)
+    columns, index = [column for _, column in table.items()], table.index
     if place is not None:
-        ids = pd.Index(names_in(table.iloc[:, place].fillna("")), name=table.columns[place] or None)
-        table = table.set_axis(ids)
-        if id_key is not None or squeezed(table.columns[place]) in ID_NAMES:
-            table = table.iloc[:, np.arange(table.shape[1]) != place]
-        else:  # A guess, which in a short table may be a covariate.
-            table.index.name = None
-    table = table.set_axis(unique_names([str(name) or "unnamed" for name in table.columns]), axis=1)
-    for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
-        table[name] = _typed(table[name])
-    return table
+        # A guess stays among the columns: in a short table it may be a covariate.
+        is_sure = id_key is not None or squeezed(columns[place].name) in ID_NAMES
+        ids = columns.pop(place) if is_sure else columns[place]
+        index = pd.Index(names_in(ids), dtype=str, name=(is_sure and ids.name) or None)
+    names = unique_names([str(column.name) or "unnamed" for column in columns])
+    values = (_typed(column) if column.dtype.kind == "O" else column.array for column in columns)
+    return pd.DataFrame(dict(zip(names, values, strict=True)), index)
 
 
 def with_gdc_follow_up(table: pd.DataFrame) -> pd.DataFrame:
@@ -100,10 +100,11 @@ def read_clinical(path: File, *, id_key: str | None = None) -> pd.DataFrame:
     file, lines = lines_of(path)
     table = geo_samples(file, lines)
     if table is None:
-        table = parse_table(file, lines, is_padded=True, id_names=ID_NAMES)
-        # TCGA's Biotab files have two more rows of header.
-        is_header = table.iloc[:2].astype(str).map(lambda cell: str(cell).startswith("CDE_ID")).any(axis=1)
-        table = table.iloc[np.argmax(is_header) + 1 :].reset_index(drop=True) if is_header.any() else table
+        table = parse_table(file, lines, is_padded=True, id_names=(*ID_NAMES, squeezed(id_key or "")))
+        for row in range(min(len(table), 2)):  # TCGA's Biotab files have two more rows of header.
+            if str(table.iat[row, 0]).startswith("CDE_ID"):
+                table = table.iloc[row + 1 :].reset_index(drop=True)
+                break
     elif id_key is None:
         id_key = "geo_accession"
     return with_gdc_follow_up(tidied(table, id_key))

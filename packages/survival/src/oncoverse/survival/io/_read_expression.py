@@ -1,9 +1,8 @@
 """Read a matrix of expression in either orientation."""
 
 import re
-from collections.abc import Callable
-from itertools import compress
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from itertools import compress, islice
 from typing import Literal
 
 import anndata
@@ -12,7 +11,7 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import known_share, restore_dates
-from oncoverse.core.reading import GROUPED, File, lines_of, parse_table
+from oncoverse.core.reading import GROUPED, File, as_path, lines_of, parse_table
 
 from .._input.cells import shown, squeezed, text_of, try_numbers
 from .._input.endpoints import likely_columns
@@ -41,42 +40,58 @@ class ClinicalOnlyError(InputError):
     """The table has follow-up and no genes."""
 
 
-def _is_label(name: object, column: pd.Series) -> bool:
+def _names_labels(name: object) -> bool:
     key = squeezed(name)
-    if key in ID_NAMES or _GENE_HEADER.fullmatch(key) or _ANNOTATION.fullmatch(key):
-        return True
+    return bool(key in ID_NAMES or _GENE_HEADER.fullmatch(key) or _ANNOTATION.fullmatch(key))
+
+
+def _holds_words(column: pd.Series) -> bool:
     values, others = try_numbers(column.iloc[:50])
     return sum(not GROUPED.fullmatch(text) for text in others) > np.isfinite(values).sum()
 
 
-def _label_places(frame: pd.DataFrame) -> list[int]:
+def _label_places(frame: pd.DataFrame, header: list[str]) -> list[int]:
     """Annotation stands at either end, or is text."""
-    is_text = [dtype.kind not in "fiu" for dtype in frame.dtypes]
+    is_text = [dtype.kind not in "fiu" for dtype in frame.dtypes.tolist()]
     doubtful = (at for at, text in enumerate(is_text) if text or at < 10 or at >= len(is_text) - 10)
-    places = [at for at in doubtful if _is_label(frame.columns[at], frame.iloc[:, at])]
+    places = [
+        at
+        for at in doubtful
+        if _names_labels(header[at]) or (is_text[at] and _holds_words(frame.iloc[:, at]))
+    ]
     is_first_needed = not places and isinstance(frame.index, pd.RangeIndex) and is_text[0]
     return [0] if is_first_needed else places
 
 
 def _orientation(
-    frame: pd.DataFrame, labels: list[list[str]], n_matched: Callable[[list[str]], int]
+    frame: pd.DataFrame, header: list[str], labels: list[list[str]], n_matched: Callable[[list[str]], int]
 ) -> GenesIn:
-    header = names_in(frame.columns)
-    by_genes = [max(map(gene_share, labels), default=0), gene_share(header)]
-    by_ids = [np.mean([bool(public_id(name)) for name in names[:200]]) for names in (header, *labels)]
-    corner = squeezed(frame.index.name or header[0])
-    for for_rows, for_columns, least in (
-        (*by_genes, 0.2),
-        (by_ids[0], max(by_ids[1:], default=0), 0.2),
-        (n_matched(header), max(map(n_matched, labels), default=0), 1),
-        (corner not in (*ID_NAMES, "name") and bool(_GENE_HEADER.fullmatch(corner)), 0, 1),
-        (len(frame), len(header), 5000),
-    ):
+    def id_share(names: list[str]) -> float:
+        return float(np.mean([bool(public_id(name)) for name in names[:200]]))
+
+    def evidence() -> Iterator[tuple[float, float, float]]:
+        """For genes in rows, for genes in columns, and the least that counts."""
+        yield max(map(gene_share, labels), default=0), gene_share(header), 0.2
+        yield id_share(header), max(map(id_share, labels), default=0), 0.2
+        yield n_matched(header), max(map(n_matched, labels), default=0), 1
+        corner = squeezed(frame.index.name or header[0])
+        yield corner not in (*ID_NAMES, "name") and bool(_GENE_HEADER.fullmatch(corner)), 0, 1
+        yield len(frame), len(header), 5000
+
+    for for_rows, for_columns, least in evidence():
         if max(for_rows, for_columns) >= max(least, 3 * min(for_rows, for_columns)):
             return "rows" if for_rows > for_columns else "columns"
     raise InputError(
         f"It is not clear which side holds the genes: the columns are {shown(header, 3)}, and the rows "
         f"{shown(labels[0], 3) if labels else 'have no names'}. Pass genes_in='rows' or genes_in='columns'."
+    )
+
+
+def _is_clinical(frame: pd.DataFrame, sides: list[list[str]]) -> bool:
+    return (
+        all(gene_share(names) < 0.5 for names in sides)
+        and bool(likely_columns(frame, "time") and likely_columns(frame, "event"))
+        and gene_share(frame.select_dtypes("number").columns) < 0.1
     )
 
 
@@ -88,19 +103,20 @@ def _from_gene_rows(frame: pd.DataFrame, places: list[int], labels: list[list[st
     labels = [names for names in labels if any(names) and not _are_values(names)]
     if not labels:
         raise InputError("The genes have no names. Put them in the first column or the index.")
-    labels = sorted(
-        labels,
-        key=lambda names: (known_share(names) < 0.3, gene_share(names) < 0.5, "".join(names).isdigit()),
-    )
+    if len(labels) > 1:
+        labels.sort(key=lambda one: (known_share(one) < 0.3, gene_share(one) < 0.5, "".join(one).isdigit()))
     # cBioPortal has genes with an Entrez id and no symbol.
-    names = [next(filter(text_of, spellings), "unnamed") for spellings in zip(*labels, strict=True)]
-    data = frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), places)]
-    is_gene = np.array([not _TOTALS.fullmatch(name) for name in names])
-    rows = slice(None) if is_gene.all() else is_gene
-    names = restore_dates(np.array(names, dtype=object)[rows], "the expression")
-    var = frame.iloc[rows, places].set_axis(unique_names(names))
-    values = np.ascontiguousarray(frame_values(data.iloc[rows]).T)
-    return build(values, pd.DataFrame(index=data.columns), var.loc[:, var.columns != ""])
+    names = [
+        name if text_of(name) else next(filter(text_of, (other[row] for other in labels)), "unnamed")
+        for row, name in enumerate(labels[0])
+    ]
+    if totals := [row for row, name in enumerate(names) if "_" in name and _TOTALS.fullmatch(name)]:
+        rows = np.delete(np.arange(len(names)), totals)
+        frame, names = frame.iloc[rows], [names[row] for row in rows]
+    data = frame.iloc[:, np.delete(np.arange(frame.shape[1]), places)]
+    var = frame.iloc[:, [at for at in places if frame.columns[at] != ""]]
+    var = var.set_axis(unique_names(restore_dates(names, "the expression")))
+    return build(np.ascontiguousarray(frame_values(data).T), pd.DataFrame(index=data.columns), var)
 
 
 def _from_sample_rows(frame: pd.DataFrame) -> anndata.AnnData:
@@ -114,21 +130,23 @@ def _from_sample_rows(frame: pd.DataFrame) -> anndata.AnnData:
 
 
 def from_frame(
-    frame: pd.DataFrame, genes_in: GenesIn | None, n_matched: Callable[[list[str]], int] = lambda _: 0
+    frame: pd.DataFrame,
+    genes_in: GenesIn | None,
+    n_matched: Callable[[list[str]], int] = lambda _: 0,
+    n_labels: int = 0,
 ) -> anndata.AnnData:
-    """`n_matched` counts the names that are known to be samples."""
+    """`n_matched` counts the names that are known to be samples. The first `n_labels` columns hold no values."""
     if genes_in not in (None, "rows", "columns"):
         raise InputError(f"genes_in={genes_in!r} is not known. Use 'rows' or 'columns'.")
     if table_of(frame).empty:
         raise InputError("The table of expression is empty.")
-    places = _label_places(frame)
+    header = names_in(frame.columns)
+    places = sorted({*range(n_labels), *_label_places(frame, header)})
     labels = [] if isinstance(frame.index, pd.RangeIndex) else [names_in(frame.index)]
     labels += [names_in(frame.iloc[:, at]) for at in places]
-    has_follow_up = genes_in is None and likely_columns(frame, "time") and likely_columns(frame, "event")
-    is_clinical = has_follow_up and gene_share(frame.select_dtypes("number").columns) < 0.1
-    if is_clinical and max(map(gene_share, [names_in(frame.columns), *labels[:2]])) < 0.5:
+    if genes_in is None and _is_clinical(frame, [*labels[:2], header]):
         raise ClinicalOnlyError("This is a clinical table, with no genes. Give it as clinical=.")
-    if (genes_in or _orientation(frame, labels, n_matched)) == "columns":
+    if (genes_in or _orientation(frame, header, labels, n_matched)) == "columns":
         adata = _from_sample_rows(frame)
     else:
         adata = _from_gene_rows(frame, places, labels)
@@ -138,24 +156,25 @@ def from_frame(
 
 
 def from_file(path: File, genes_in: GenesIn | None, n_matched: Callable[[list[str]], int]) -> anndata.AnnData:
-    if Path(path).suffix == ".h5ad":
-        return anndata.read_h5ad(path)
-    file, lines = lines_of(path)
+    if (file := as_path(path, "a file")).suffix == ".h5ad":
+        return anndata.read_h5ad(file)
+    file, lines = lines_of(file)
     if (samples := geo_samples(file, lines)) is not None:
-        last = [line.lstrip('"') for line in lines[-20:] if line.strip('\t;,"\r\n ')]
-        if not last[-1].startswith("!series_matrix_table_end"):
+        last = list(islice(filter(None, (line.strip('\t;,"\n ') for line in reversed(lines))), 2))
+        if not last[0].startswith("!series_matrix_table_end"):
             raise InputError(f"{file} stops before the end of its table. Download it again.")
-        if last[-2].startswith("ID_REF"):
+        if last[1].startswith("ID_REF"):
             raise InputError(f"{file} has no expression. GEO keeps RNA-seq among the supplementary files.")
-    if gct := gct_parts(file, lines):
-        lines = gct.table
-    frame = parse_table(file, lines, is_padded=False, id_names=ID_NAMES)
+    gct = gct_parts(file, lines)
+    frame = parse_table(file, gct.table if gct else lines, is_padded=False, id_names=ID_NAMES)
+    # Numbers may describe a GCT's genes. An edited file's sizes may be stale, so they count only if they fit.
+    n_labels = 1 + gct.n_gene_fields if gct and 1 + gct.n_gene_fields + gct.n_samples == frame.shape[1] else 0
     del lines, gct
     if known_share(frame.columns[:1]) and _are_values(names_in(frame.columns[1:])):
         raise InputError(
             f"{file} starts with the gene {frame.columns[0]!r}. Add a header that names the samples."
         )
-    adata = from_frame(frame, genes_in, n_matched)
+    adata = from_frame(frame, genes_in, n_matched, n_labels)
     if samples is not None:
         adata.obs = storable(tidied(samples, "geo_accession").reindex(adata.obs_names))
     return adata

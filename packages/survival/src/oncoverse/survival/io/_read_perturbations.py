@@ -11,7 +11,7 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import restore_dates
-from oncoverse.core.reading import File, delimiter_of, lines_of, parse_table, split_lines
+from oncoverse.core.reading import File, as_path, delimiter_of, lines_of, parse_table, split_lines
 
 from .._input.cells import distinct, numbers, shown, squeezed
 from .._input.frames import frame_values
@@ -52,9 +52,7 @@ def read_perturbations(
     -------
     Perturbations by genes, as float32 with NaN where missing. What describes the perturbations is in `obs`.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
-    file = Path(path).expanduser()
+    file = as_path(path, "a file")
     var, obs = _described(genes, _GENE_IDS), _described(signatures, _SIGNATURE_IDS)
     if var is not None and place_named(var, _SYMBOLS) is None:
         raise InputError(f"genes needs the columns gene_id and gene_symbol, and has {shown(var.columns)}.")

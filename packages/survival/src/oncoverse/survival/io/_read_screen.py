@@ -1,7 +1,6 @@
 """Read a cell line screen as it was downloaded."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import anndata
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.reading import as_path
 from oncoverse.core.slots import check_key, storable_columns
 
 from .._input.cells import shown, squeezed
@@ -24,8 +24,8 @@ logger = logging.getLogger("oncoverse")
 def _expression(source: Any) -> anndata.AnnData:
     if isinstance(source, anndata.AnnData):
         return source
-    if isinstance(source, str | Path) and Path(source).suffix == ".h5ad":
-        return anndata.read_h5ad(Path(source).expanduser())
+    if not isinstance(source, pd.DataFrame) and (file := as_path(source, "a file")).suffix == ".h5ad":
+        return anndata.read_h5ad(file)
     table = table_from(source)
     table = table.set_axis(without_entrez(table.columns), axis=1)
     if (place := place_named(table, ("isdefaultentryformodel",))) is not None:  # DepMap repeats some lines.
@@ -36,14 +36,19 @@ def _expression(source: Any) -> anndata.AnnData:
     return from_frame(table.loc[:, is_rest].set_axis(line_names(table.iloc[:, place])), "columns")
 
 
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Give a row for each group, in their order."""
+    if len(set(groups.tolist())) == len(groups):
+        return values[np.argsort(groups)]
+    return pd.DataFrame(values).groupby(groups).mean().to_numpy()
+
+
 def _one_row_each(adata: anndata.AnnData) -> anndata.AnnData:
     """Average the profiles of a line that was measured twice."""
     names = pd.Index(line_names(adata.obs_names))
     if adata.X is None:
         raise InputError("The expression has no X.")
-    values = adata.to_df().to_numpy(np.float32)
-    if names.has_duplicates:
-        values = pd.DataFrame(values).groupby(pd.factorize(names)[0]).mean().to_numpy()
+    values = _means(adata.to_df().to_numpy(np.float32), pd.factorize(names)[0])
     return build(values, adata.obs.set_axis(names)[~names.duplicated()], adata.var)
 
 
@@ -116,9 +121,10 @@ def read_screen(
             "DepMap's Model.csv."
         )
     kept = np.unique(rows[is_matched])
-    screen, n_averaged = adata[kept].copy(), found.n_averaged + int(is_matched.sum()) - len(kept)
+    screen = adata if len(kept) == adata.n_obs else adata[kept].copy()
+    n_averaged = found.n_averaged + int(is_matched.sum()) - len(kept)
     for name, table in found.tables.items():
-        values = pd.DataFrame(table.to_numpy(float)[is_matched]).groupby(rows[is_matched]).mean().to_numpy()
+        values = _means(table.to_numpy(float)[is_matched], rows[is_matched])
         columns = storable_columns(table.columns.tolist(), None)
         screen.obsm[key_added or name] = pd.DataFrame(values, screen.obs_names, columns)
     screen.uns["screen"] = {

@@ -1,5 +1,6 @@
 """Read a screen's responses, long or wide, and match its cell lines by name or id."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -110,15 +111,29 @@ def _with_ctrp_names(table: pd.DataFrame, source: Any) -> pd.DataFrame:
     return table
 
 
-def _drug_labels(table: pd.DataFrame, column: pd.Series) -> pd.Series:
+def _combinations(columns: list[pd.Series]) -> tuple[NDArray[np.intp], list[pd.Series]]:
+    """Number the rows that say the same, and give what each number says, as texts."""
+    found, rows = list(map(distinct, columns)), np.zeros(len(columns[0]), np.intp)
+    for codes, texts in found:
+        rows = pd.factorize(rows * (len(texts) + 1) + codes)[0]
+    examples = np.empty(rows.max() + 1, np.intp)
+    examples[rows] = np.arange(len(rows))
+    return rows, [
+        pd.Series(np.array([*texts, None], object)[codes[examples]], dtype=str) for codes, texts in found
+    ]
+
+
+def _drugs(table: pd.DataFrame, column: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
     """A name that stands for several ids, each with its own doses or batch, gets the id after it."""
-    ids = [_texts(table[key]) for key in table if squeezed(key) in _DRUG_IDS and key != column.name]
-    names = _texts(column).fillna(ids[-1]) if ids else _texts(column)
+    others = [one for key, one in table.items() if squeezed(key) in _DRUG_IDS and key != column.name]
+    rows, (names, *ids) = _combinations([column, *others])
+    names = names.fillna(ids[-1]) if ids else names
     names = labels = names.groupby(names.str.lower()).transform("first")
     for one in ids:
         is_several = one.groupby(names).transform("nunique") > 1
         labels = labels.mask(is_several, labels[is_several] + " (" + one[is_several].fillna("?") + ")")
-    return labels
+    places, drugs = pd.factorize(labels, sort=True)
+    return places[rows], drugs
 
 
 def _measures(table: pd.DataFrame, taken: list[Any], value_key: str | None) -> dict[str, np.ndarray]:
@@ -140,17 +155,27 @@ def _long(table: pd.DataFrame, drug: pd.Series, line_key: str | None, value_key:
     keys = keys if line_key is None else [line_key]
     if not keys:
         raise InputError(f"No column names the cell lines among {shown(table.columns, 12)}. Give line_key.")
-    names = pd.DataFrame({key: _texts(column_of(table, key, "line_key")) for key in keys})
-    drugs, measures = _drug_labels(table, drug), _measures(table, [*keys, drug.name], value_key)
-    is_kept = names.notna().any(axis=1) & drugs.notna()
+    line, names = _combinations([column_of(table, key, "line_key") for key in keys])
+    lines = pd.DataFrame(dict(zip(keys, names, strict=True)))
+    (column, drugs), measures = _drugs(table, drug), _measures(table, [*keys, drug.name], value_key)
+    is_kept = lines.notna().to_numpy().any(axis=1)[line] & (column >= 0)
     if (place := place_named(table, ("passedstrprofiling",))) is not None:  # PRISM's check of identity.
-        is_kept &= ~table.iloc[:, place].astype(str).str.lower().isin(["false", "0", "0.0"])
-    values = pd.DataFrame(measures, table.index).replace([np.inf, -np.inf], np.nan)[is_kept]
-    line = names[is_kept].groupby(keys, sort=False, dropna=False).ngroup()
-    means = values.groupby([line, drugs[is_kept].rename("drug")]).mean()
-    tables = {name: column.unstack().rename_axis(columns=None) for name, column in means.items()}
-    lines = names[is_kept][~line.duplicated()].reset_index(drop=True)
-    return Responses(lines, tables, len(values) - len(means), int((~is_kept).sum()))  # type: ignore[arg-type]
+        is_kept &= ~table.iloc[:, place].astype(str).str.lower().isin(["false", "0", "0.0"]).to_numpy()
+    (line, used_lines), (column, used_drugs) = (
+        pd.factorize(one[is_kept], sort=True) for one in (line, column)
+    )
+    cells, shape = line * len(used_drugs) + column, (len(used_lines), len(used_drugs))
+    tables = {}
+    for name, values in measures.items():
+        is_known = np.isfinite(values := values[is_kept])
+        sums, counts = (
+            np.bincount(cells[is_known], one, math.prod(shape)) for one in (values[is_known], None)
+        )
+        means = sums / np.where(counts, counts, np.nan)
+        tables[name] = pd.DataFrame(means.reshape(shape), columns=drugs[used_drugs])
+    return Responses(
+        lines.iloc[used_lines], tables, len(cells) - len(pd.unique(cells)), int((~is_kept).sum())
+    )
 
 
 def _wide(table: pd.DataFrame, line_key: str | None, known: pd.DataFrame) -> Responses:

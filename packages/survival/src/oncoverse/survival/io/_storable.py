@@ -24,8 +24,10 @@ def storable(table: pd.DataFrame) -> pd.DataFrame:
             columns[name] = column.to_numpy(float, na_value=np.nan) if is_float else column.array
         else:
             codes, texts = distinct(column)
-            columns[name] = pd.Categorical(pd.array([*texts, None], dtype="str")[codes])
-    return pd.DataFrame(columns, index=pd.Index(names_in(table.index), dtype=str))
+            order = sorted(range(len(texts)), key=texts.__getitem__)
+            levels = pd.Index([texts[at] for at in order], dtype=str)
+            columns[name] = pd.Categorical.from_codes(np.append(np.argsort(order), -1)[codes], levels)
+    return pd.DataFrame(columns, pd.Index(names_in(table.index), dtype=str))
 
 
 def build(values: Any, obs: pd.DataFrame, var: pd.DataFrame | None = None) -> anndata.AnnData:

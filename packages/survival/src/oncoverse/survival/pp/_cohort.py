@@ -1,6 +1,7 @@
 """Join expression and a clinical table into one cohort."""
 
 import warnings
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from ._probes import with_genes
 
 def _drop_conflicts(rows: FollowUp) -> None:
     """Rows of one id that disagree leave no way to tell which is right."""
+    if len(set(rows.names)) == len(rows.names):
+        return
     is_usable = rows.reasons == ""
     facts = pd.DataFrame({"id": rows.names, "time": rows.time, "status": rows.status})
     repeated = facts[is_usable & (facts.id != "")].drop_duplicates().id
@@ -65,8 +68,11 @@ def _account(rows: FollowUp, samples: FollowUp, at: np.ndarray) -> None:
     for row, reason in zip(at[~is_kept], samples.reasons[~is_kept], strict=True):
         if row >= 0 and is_unused[row] and not rows.reasons[row]:
             rows.reasons[row] = f"its expression was dropped: {reason}"
-    is_repeat = match(rows.names, [rows.names[row] for row in used]) >= 0
-    drop(rows.reasons, is_unused & is_repeat, "another row of the same patient")
+    is_repeat = is_unused.copy()
+    is_repeat[is_unused] = (
+        match(list(compress(rows.names, is_unused)), [rows.names[row] for row in used]) >= 0
+    )
+    drop(rows.reasons, is_repeat, "another row of the same patient")
     drop(rows.reasons, is_unused, "not in the expression")
 
 

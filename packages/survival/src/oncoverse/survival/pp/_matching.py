@@ -1,6 +1,7 @@
 """Find each sample's row in a clinical table, however the two spell their ids."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -26,16 +27,18 @@ _KEYS: tuple[Callable[[str], Any], ...] = (str, _folded, barcode_of, public_id)
 
 def match(samples: list[str], ids: list[str], is_usable: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
     """Give each sample's position among `ids`, or -1. Usable rows and primary tumours win a tie."""
-    order = sorted(
-        range(len(ids)), key=lambda row: (is_usable is not None and not is_usable[row], preference(ids[row]))
-    )
+    order = list(range(len(ids)))
+    if len(set(ids)) < len(ids) or any(map(public_id, ids)):
+        order.sort(key=lambda row: (is_usable is not None and not is_usable[row], preference(ids[row])))
     rows = np.full(len(samples), -1)
     for key in _KEYS:
         if len(left := np.flatnonzero(rows < 0)):
-            found = {spelled: row for row in reversed(order) if (spelled := key(ids[row]))}
+            keys = list(map(key, ids))
+            found = {keys[row]: row for row in reversed(order) if keys[row]}
             if key is _folded:  # Ids that differ only in case or punctuation are different samples.
                 taken = {ids[row] for row in rows[rows >= 0]}
-                found = {spelled: row for spelled, row in found.items() if ids[row] not in taken}
+                n_ids = Counter(dict(zip(ids, keys, strict=True)).values())
+                found = {one: row for one, row in found.items() if ids[row] not in taken and n_ids[one] == 1}
             rows[left] = [found.get(key(samples[at]), -1) for at in left]
     return rows
 
