@@ -20,7 +20,7 @@ def read(status=(1, 0, 1), time=(10, 20, 30), *, index=None, time_key="time", ev
 
 
 def reasons(patients):
-    return dict(zip(patients.dropped["sample"], patients.dropped.reason, strict=True))
+    return dict(patients.dropped)
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])
@@ -141,7 +141,7 @@ def test_each_dropped_row_has_its_reason_and_one_line_is_logged(caplog):
     table = pd.DataFrame({"time": [5, 0, -1, np.inf, np.nan, 6], "event": 0, "stage": [*"aaaaa", "Unknown"]})
     found = read_patients("x", table, needed=["stage"])
     expected = ["zero time", "negative time", "infinite time", "missing time", "missing stage"]
-    assert found.dropped.reason.tolist() == expected
+    assert [reason for _, reason in found.dropped] == expected
     assert [(r.name, r.levelname) for r in caplog.records] == [("oncoverse", "WARNING")]
     assert "'x': dropped 5 of 6" in caplog.text
 

@@ -108,7 +108,7 @@ def test_patients_measured_twice_stand_once(table, is_renamed, is_apart):
     again.index += "_again" * is_renamed
     first, second = table[:60], pd.concat([again, table[60:]])
     cohorts = read_cohorts({"a": first, "b": second} if is_apart else pd.concat([first, second]))
-    assert list(cohorts[-1].dropped["sample"]) == list(again.index)
+    assert [sample for sample, _ in cohorts[-1].dropped] == list(again.index)
 
 
 def test_strangers_with_coarse_times_and_the_same_names_are_kept():

@@ -208,11 +208,23 @@ def test_bulk_with_many_zeros_is_bulk(values):
     assert not holds_cells(ad.AnnData(values), None, None, [])
 
 
-def test_rows_with_follow_up_of_their_own_are_patients(cells):
-    cells.obs["time"] = np.resize([100, 200, 300], 600)
-    assert holds_cells(cells, None, None, ["time"])
-    cells.obs["time"] = np.arange(600)
-    assert not holds_cells(cells, None, None, ["time"])
+@pytest.mark.parametrize("key", ["time", "OS_months", "patient_id", "barcodes"])
+def test_rows_with_follow_up_or_a_patient_of_their_own_are_patients(cells, key):
+    for n_patients in (60, 600):
+        cells.obs[key] = numbers = np.arange(600) % n_patients
+        if key == "barcodes":
+            cells.obs_names = [f"TCGA-AB-{number:04}-01_{row}" for row, number in enumerate(numbers)]
+        assert holds_cells(cells, None, None, ["time"]) == (n_patients == 60)
+
+
+def test_cells_are_not_tested_as_patients_but_their_means_are(cells, model):
+    survival.tl.predict(cells, model)
+    obs = cells.obs.assign(time=np.arange(600) % 30 + 1, event=1)
+    for tool, column in [("kaplan_meier", "risk_group"), ("cox", "risk_score"), ("evaluate", "risk_score")]:
+        with pytest.raises(InputError, match="about patients"):
+            getattr(survival.tl, tool)(obs, column)
+    means = obs.groupby("time", as_index=False).mean(numeric_only=True)
+    assert survival.tl.cox(means, "risk_score").models.n_patients.item() == 30
 
 
 @pytest.mark.parametrize(

@@ -15,24 +15,14 @@ from oncoverse.core.slots import by_name, naming
 from ._data import Cohort, Patients, Profiles
 from ._input.cells import shown
 from ._input.followup import FollowUp
-from ._input.genes import gene_names, gene_share
+from ._input.genes import gene_names as gene_names
+from ._input.genes import gene_share
 from ._input.leaks import without_outcomes
-from ._input.profiles import check_orientation, choose_source, gather, table_of
+from ._input.profiles import check_orientation, choose_source, gather
+from ._input.profiles import table_of as table_of
 from ._input.replicates import follow_up_keys, namesakes, replicates
 from ._input.samples import drop, public_id
 from ._input.twins import drop_redundant, find_twins, is_flat
-
-__all__ = [
-    "asked_genes",
-    "check_by_cohort",
-    "for_cohort",
-    "gene_names",
-    "named",
-    "read_cohorts",
-    "read_patients",
-    "read_profiles",
-    "table_of",
-]
 
 type ByCohort[T] = T | Mapping[str, T]
 
@@ -54,14 +44,40 @@ def _with_global_obs(mdata: Any, name: str) -> Any:
     return joined
 
 
-def named(cohorts: Any) -> dict[str, Any]:
+def named(cohorts: Any, *options: Any) -> dict[str, Any]:
     """Read a MuData, a dict, a list or one AnnData or DataFrame as cohorts by name.
 
-    A MuData's global columns join each modality's, in a stand-in: to write to a modality, use `.mod`.
+    A MuData's global columns join each modality's, in a stand-in: to write to a modality, use `own_data`.
+    Those of `options` that are dicts by cohort are checked.
     """
-    if hasattr(cohorts, "mod") and not isinstance(cohorts, pd.DataFrame):
+    if is_mudata(cohorts):
         cohorts = {name: _with_global_obs(cohorts, name) for name in cohorts.mod}
-    return by_name(cohorts, "cohort")
+    check_by_cohort(found := by_name(cohorts, "cohort"), *options)
+    return found
+
+
+def is_mudata(data: Any) -> bool:
+    return isinstance(getattr(data, "mod", None), Mapping)
+
+
+def own_data(cohorts: Any) -> Mapping[str, Any]:
+    """The user's own objects by name, for a tool to write to."""
+    return cohorts.mod if is_mudata(cohorts) else by_name(cohorts, "cohort")
+
+
+def handed_back(cohorts: Any, tables: dict[str, pd.DataFrame]) -> pd.DataFrame | None:
+    """What a tool returns for those of the `cohorts` that are DataFrames, and so cannot be written to."""
+    if tables and isinstance(cohorts, Mapping | list | tuple):
+        return pd.concat(tables, names=["cohort"])
+    return next(iter(tables.values()), None)
+
+
+def dropped_rows(cohorts: Sequence[Patients]) -> pd.DataFrame:
+    rows = [(one.name, *row) for one in cohorts for row in one.dropped]
+    columns = enumerate(("cohort", "sample", "reason"))
+    return pd.DataFrame(
+        {name: pd.array([row[at] for row in rows], "str") for at, name in columns}, copy=False
+    )
 
 
 def for_cohort(option: Any, name: str, default: Any = None) -> Any:
@@ -74,7 +90,8 @@ def for_cohort(option: Any, name: str, default: Any = None) -> Any:
 def check_by_cohort(names: Collection[str], *options: Any) -> None:
     """Refuse an option by cohort that has a mistyped name, which would leave that cohort its default."""
     for option in options:
-        if isinstance(option, Mapping) and (strangers := [key for key in option if str(key) not in names]):
+        keys = listed(option) if isinstance(option, Mapping) else []
+        if (strangers := [key for key in keys if key not in names]) and not set(names) <= set(keys):
             raise InputError(f"{option!r} names {shown(strangers)}, but the cohorts are {shown(names, 20)}.")
 
 
@@ -181,8 +198,7 @@ def read_cohorts(
 
     A column of `named_genes` is a gene even if its name does not look like one.
     """
-    cohorts = named(cohorts)
-    check_by_cohort(cohorts, time_key, event_key, time_unit, event_value, layer, scale)
+    cohorts = named(cohorts, time_key, event_key, time_unit, event_value, layer, scale)
     read: list[tuple[Cohort, set[str | None]]] = []
     for name, data in cohorts.items():
         with naming(name):

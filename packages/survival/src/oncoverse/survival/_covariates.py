@@ -96,7 +96,7 @@ def _category(name: str, column: pd.Series) -> Covariate:
     if isinstance(dtype, pd.CategoricalDtype) and (
         dtype.ordered or not dtype.categories.is_monotonic_increasing
     ):
-        chosen = dict.fromkeys(_key(name, text) for text in distinct(dtype.categories.to_series())[1])
+        chosen = dict.fromkeys(_key(name, text) for text in distinct(dtype.categories.to_numpy())[1])
         order = [key for key in chosen if key in spelled]
     else:
         order = sorted(spelled, key=_natural)
@@ -106,7 +106,7 @@ def _category(name: str, column: pd.Series) -> Covariate:
     return Covariate(name, [spelled[key] for key in order], shares)
 
 
-def _describe(name: str, column: pd.Series) -> Covariate:
+def describe_column(name: str, column: pd.Series) -> Covariate:
     if column.dtype.kind in "mM":
         raise InputError(f"The covariate {name!r} holds dates or durations. Turn it into a number.")
     values, others = try_numbers(column)
@@ -127,10 +127,10 @@ def _describe(name: str, column: pd.Series) -> Covariate:
 
 def describe(table: pd.DataFrame, names: Sequence[str]) -> list[Covariate]:
     """Learn each column's coding. `dataclasses.asdict` of a result is JSON."""
-    return [_describe(name, column_of(table, name, "a covariate")) for name in names]
+    return [describe_column(name, column_of(table, name, "a covariate")) for name in names]
 
 
-def _terms(column: pd.Series, covariate: Covariate) -> Floats:
+def terms_of(column: pd.Series, covariate: Covariate) -> Floats:
     if not covariate.levels:
         values = numbers(column)
         return np.where(np.isfinite(values), values, np.nan)[:, None]
@@ -150,5 +150,5 @@ def _terms(column: pd.Series, covariate: Covariate) -> Floats:
 
 def encode(table: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
     """Give patients by terms, with NaN where a value is missing. An unknown level is an `InputError`."""
-    terms = (_terms(column_of(table, one.name, "a covariate"), one) for one in covariates)
+    terms = (terms_of(column_of(table, one.name, "a covariate"), one) for one in covariates)
     return np.hstack([np.empty((len(table), 0)), *terms])

@@ -9,6 +9,7 @@ from ._likelihood import derivatives
 from ._outcome import Floats, Outcome
 
 MAX_STEPS = 60
+ROUNDING = 1e-9  # The share of the likelihood by which a good step may seem to lower it, in a large cohort.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def fit_cox(features: Floats, outcome: Outcome, *, penalty: ArrayLike = 0.0, is_
         trial = beta + step
         total, gradient, information = derivatives(centred, trial, outcome, is_efron=is_efron)
         null = total if null is None else null
-        if not (penalised := total - float(ridge @ trial**2) / 2) >= best - 1e-10 - 1e-13 * abs(best):
+        if not (penalised := total - float(ridge @ trial**2) / 2) >= best - ROUNDING * (1 + abs(best)):
             step = step / 2
             continue
         beta, best, reached = trial, penalised, total

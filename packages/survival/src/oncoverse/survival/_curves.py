@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
+from oncoverse.core.slots import members
+
 from ._outcome import Floats, Outcome
 
 type Interval = Literal["log-log", "log"]
@@ -65,10 +67,10 @@ def log_rank(group: NDArray[np.integer], n_groups: int, outcome: Outcome) -> tup
     strata, time, event = outcome.strata[order], outcome.time[order], outcome.event[order]
     is_first = np.append(True, (strata[1:] != strata[:-1]) | (time[1:] != time[:-1]))
     starts = np.flatnonzero(is_first & event)
-    deaths = np.bincount(np.cumsum(is_first), event)[np.cumsum(is_first)[starts]]
-    before = np.zeros((len(order) + 1, n_groups), np.int32)
-    np.cumsum(group[order, None] == np.arange(n_groups), axis=0, out=before[1:])
-    at_risk = before[np.searchsorted(strata, strata[starts], side="right")] - before[starts]
+    deaths = np.add.reduceat(event, starts, dtype=np.float64)
+    ends = np.searchsorted(strata, strata[starts], side="right")
+    places = members(group[order], n_groups)
+    at_risk = np.column_stack([own.searchsorted(ends) - own.searchsorted(starts) for own in places])
     size = at_risk.sum(axis=1)
     share, spread = at_risk / size[:, None], deaths * (size - deaths) / np.maximum(size - 1, 1)
     expected = deaths @ share

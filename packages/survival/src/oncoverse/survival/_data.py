@@ -47,7 +47,7 @@ class Patients:
     """The usable rows of a table of patients, with their follow-up.
 
     `rows` are their positions in the input, `clinical` their rows of the table, and `dropped` has the
-    `sample` and the `reason` of every other row. Times are days if `in_days`, and otherwise in a unit that is
+    name of every other row, and the reason. Times are days if `in_days`, and otherwise in a unit that is
     not known.
     """
 
@@ -56,7 +56,7 @@ class Patients:
     outcome: Outcome
     clinical: pd.DataFrame
     in_days: bool
-    dropped: pd.DataFrame
+    dropped: list[tuple[str, str]]
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from oncoverse.core.errors import InputError, ModelFileError
 from oncoverse.core.model_tables import read_tables, with_tables
 from oncoverse.core.modelfile import ModelFile
 
-from ._cohorts import for_cohort, read_patients, read_profiles, table_of
+from ._arrays import arrays_under, named_arrays
+from ._cohorts import dropped_rows, for_cohort, read_patients, read_profiles, table_of
 from ._combination import Combination
 from ._covariates import Covariate
 from ._cox import Baseline
@@ -182,7 +184,7 @@ class Model:
             "scale": profiles.scale,
             "reference": raw.reference,
             "n_genes": len(genes),
-            "n_genes_found": int(genes.isin(profiles.genes).sum()),
+            "n_genes_found": int((profiles.genes.get_indexer(pd.Index(genes)) >= 0).sum()),
             "support": float(np.median(raw.support)),
         }
         if raw.shift_sd is not None:
@@ -260,18 +262,18 @@ class Model:
         if self.baseline is None:
             raise InputError(
                 f"The unit of time is not known in {list(self.cohorts.cohort[~self.cohorts.in_days])}, so "
-                "the "
-                "model gives no survival probabilities. Fit it again with time_unit='days', 'months' or "
+                "the model gives no survival probabilities. Fit it again with time_unit='days', 'months' or "
                 "'years'."
             )
         return self.baseline.survival(risk_score, days)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as arrays and JSON, whole or not at all."""
-        arrays = {f"scorer.{name}": array for name, array in self.scorer.arrays().items()}
-        arrays |= {f"fingerprints.{name}": array for name, array in asdict(self.fingerprints).items()}
-        if self.baseline is not None:
-            arrays |= {f"baseline.{name}": array for name, array in asdict(self.baseline).items()}
+        arrays = named_arrays(
+            scorer=self.scorer.arrays(),
+            fingerprints=asdict(self.fingerprints),
+            baseline=asdict(self.baseline) if self.baseline else {},
+        )
         metadata = {name: getattr(self, name) for name in ("method", "c_index", "c_index_interval", "params")}
         metadata["combination"] = asdict(self.combination)
         tables = {**self.tables, **{name: getattr(self, name) for name in _OWN_TABLES}}
@@ -285,9 +287,7 @@ class Model:
         kinds = scorers()
         file = ModelFile.load(path, kind=tuple(kinds))
 
-        def part(prefix: str) -> dict[str, Any]:
-            found = (name for name in file.arrays if name.startswith(f"{prefix}."))
-            return {name.removeprefix(f"{prefix}."): file.arrays[name] for name in found}
+        part = partial(arrays_under, file.arrays)
 
         try:
             tables, metadata = read_tables(file), file.metadata
@@ -298,7 +298,7 @@ class Model:
                 (low, high),
                 tables.pop("validation"),
                 tables.pop("cohorts"),
-                pd.DataFrame(columns=["cohort", "sample", "reason"]),
+                dropped_rows([]),
                 {},
                 metadata["params"],
                 kinds[file.kind].restore(part("scorer"), tables),

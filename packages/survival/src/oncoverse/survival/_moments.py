@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from ._outcome import Floats
 
 
-def moments(values: NDArray[np.float32]) -> tuple[Floats, Floats]:
-    """Give each column's mean and standard deviation, or NaN where most patients lack a value."""
+def moments(values: NDArray[np.floating], *, least_share: float = 0.5) -> tuple[Floats, Floats]:
+    """Give each column's mean and standard deviation, or NaN if it is empty or under `least_share` full."""
     mean, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0).astype(np.float64)
     gaps = np.flatnonzero(np.isnan(mean))
-    gaps = gaps[np.isnan(values[:, gaps]).mean(axis=0) <= 0.5]
+    n_known = np.count_nonzero(~np.isnan(values[:, gaps]), axis=0)
+    gaps = gaps[n_known >= max(least_share * len(values), 1)]
     mean[gaps], spread[gaps] = np.nanmean(values[:, gaps], axis=0), np.nanstd(values[:, gaps], axis=0)
     # Rounding gives a constant column a tiny spread.
     return mean, np.where(spread <= 1e-5 * np.abs(mean), 0, spread)

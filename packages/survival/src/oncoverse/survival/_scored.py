@@ -12,13 +12,13 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.slots import naming
 from oncoverse.core.statistics import benjamini_hochberg, contrast, correlate
 
-from ._cohorts import check_by_cohort, for_cohort, named, read_profiles, table_of
+from ._cohorts import for_cohort, named, read_profiles, table_of
 from ._data import Profiles
-from ._input.cells import column_of
 from ._model import GROUPS, NOT_PATIENTS, Model
 from ._one_each import one_tumour_each
 from ._outcome import Floats
-from ._reports.scores import Score, as_numbers, high_of, named_scores
+from ._reports.beside import is_of_cells
+from ._reports.scores import Score, column_score, high_of, named_scores
 from ._single_cell import holds_cells
 
 MIN_SCORED = 10
@@ -72,8 +72,7 @@ def read_scored(cohorts: Any, score: Model | str, *, layer: Any = None, scale: A
     Normal tissue and a patient's further samples get NaN, as the tools that read follow-up drop them.
     """
     named_scores([score])  # Refuses anything else.
-    cohorts, found = named(cohorts), []
-    check_by_cohort(cohorts, layer, scale)
+    cohorts, found = named(cohorts, layer, scale), []
     for name, data in cohorts.items():
         with naming(name):
             found.append(_read(name, data, score, for_cohort(layer, name), for_cohort(scale, name)))
@@ -85,7 +84,11 @@ def _read(name: str, data: Any, source: Model | str, layer: str | None, scale: s
         found = source.assess(data, layer=layer, scale=scale).of_patients()
         score = Score(found.score, high_of(found.group), found.in_training, found.summary["support"])
     else:
-        score = _from_columns(table_of(data), source)
+        if source == "risk_score" and source not in table_of(data):
+            raise InputError("There is no column 'risk_score'. Run tl.predict first, or name another score.")
+        score = column_score(table_of(data), source)
+        if is_of_cells(table_of(data), source):
+            raise InputError(NOT_PATIENTS)
         # tl.predict, which writes the support, has already told cells from patients.
         if np.isnan(score.support) and holds_cells(data, layer, scale, ["time"]):
             warnings.warn(f"In {name!r}: {_LIKE_CELLS}", OncoverseWarning, stacklevel=4)
@@ -111,23 +114,3 @@ def above_median(values: Floats) -> Floats:
 
 def as_groups(is_high: Floats) -> Any:
     return pd.Categorical.from_codes(np.nan_to_num(is_high, nan=-1).astype(int), pd.Index(GROUPS), True)
-
-
-def _from_columns(table: pd.DataFrame, score: str) -> Score:
-    """Read a column, and those that `tl.predict` wrote beside it."""
-    if score == "risk_score" and score not in table:
-        raise InputError("There is no column 'risk_score'. Run tl.predict first, or name another score.")
-    values = as_numbers(column_of(table, score, "the score"))
-    stem, _, kind = score.rpartition("_")
-    group, seen, support, depth = (
-        table.get(f"{stem}_{end}") if kind in ("score", "group") else None
-        for end in ("group", "in_training", "support", "depth")
-    )
-    if support is not None and depth is not None:  # Only cells get a depth.
-        raise InputError(NOT_PATIENTS)
-    return Score(
-        values,
-        high_of(group) if group is not None and group.dropna().isin(GROUPS).all() else None,
-        None if seen is None else seen.isin([True, "True", "TRUE"]).to_numpy(),
-        np.nan if support is None else pd.to_numeric(support, errors="coerce").median(),
-    )

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from oncoverse.core.compute import progress
 
+from ._cohorts import dropped_rows
 from ._combination import Combination
 from ._covariates import Covariate
 from ._cox import Baseline
@@ -32,14 +33,13 @@ def train_model(
     combination = Combination.fit(validation.held_out, clinical, covariates, outcome)
     held_out = combination.score(validation.held_out, clinical)
     pooled = validation.table.iloc[0]
-    dropped = pd.concat([cohort.dropped.assign(cohort=cohort.name) for cohort in cohorts], ignore_index=True)
     return Model(
         method,
         float(pooled.c_index),
         (float(pooled.ci_low), float(pooled.ci_high)),
         validation.table,
         pd.DataFrame(map(_describe, cohorts)),
-        dropped[["cohort", "sample", "reason"]],
+        dropped_rows(cohorts),
         {
             cohort.name: pd.Series(
                 held_out[outcome.strata == place], cohort.profiles.samples, name="risk_score"

@@ -77,8 +77,7 @@ def validate(
     if not rows:
         raise InputError(
             f"Too few patients of {[cohort.name for cohort in cohorts]} outlive another's event to test a "
-            "model. "
-            "Check the times and the events."
+            "model. Check the times and the events."
         )
     if leaves_cohorts_out:
         each = [

@@ -137,9 +137,8 @@ class LinearScorer:
             raise CoverageError(
                 f"The data have values for {support.max(initial=0):.1%} of the model's weight, and "
                 f"{MIN_SUPPORT:.0%} is needed: {genes.isin(profiles.genes).sum():,} of its {len(genes):,} "
-                "genes, "
-                f"which are named as in {list(genes[:3])}, were found. Check the names, or fit again with "
-                "genes= set to those that are measured."
+                f"genes, which are named as in {list(genes[:3])}, were found. Check the names, or fit again "
+                "with genes= set to those that are measured."
             )
 
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""What both analyses read from a scored cohort: its patients, their role and their immune scores."""
+"""What both analyses read from a scored cohort: its patients and their immune scores."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,18 +9,8 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.slots import naming
 
 from .._input.samples import sample_names
-from .._reports.tables import Row
 from .._scored import Scored, as_groups
 from .panel import Features, Panel
-
-
-def role_of(cohort: Scored, rows: Any) -> Row:
-    """The `role` of some rows, as in an `Evaluation`."""
-    if cohort.seen is None:
-        return {"role": "unchecked", "n_in_training": 0}
-    seen = cohort.seen[rows]
-    role = "training" if seen.all() and seen.any() else "partly training" if seen.any() else "external"
-    return {"role": role, "n_in_training": int(seen.sum())}
 
 
 def patient_table(cohort: Scored) -> pd.DataFrame:

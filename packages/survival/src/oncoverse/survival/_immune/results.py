@@ -7,9 +7,8 @@ import pandas as pd
 
 from .._input.cells import shown
 from .._reports.followed import SEEN_ROLES
-from .._reports.tables import Row, closing, long_table, p_text, section, with_limits
+from .._reports.tables import FDR, Row, closing, long_table, p_text, section, with_limits
 
-FDR = 0.05
 N_STRONGEST = 10
 _COLUMNS = {
     "auroc": "predictor predicts unit n n_responders auroc se ci_low ci_high median_responders median_others "

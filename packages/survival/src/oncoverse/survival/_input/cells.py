@@ -33,12 +33,19 @@ def shown(values: Iterable[object], most: int = 6) -> str:
 
 def distinct(column: pd.Series | NDArray) -> tuple[NDArray[np.intp], list[str]]:
     """Give each cell's place among the column's distinct texts, or -1 where it is missing."""
-    try:
-        codes, values = pd.factorize(column)
-    except TypeError:  # Lists in cells.
-        codes, values = pd.factorize(column.astype(str))
-    places, texts = pd.factorize(np.array([*map(text_of, values), None], dtype=object))
-    return places[codes], texts.tolist()
+    values: Any = column.array if isinstance(column, pd.Series) else column
+    if isinstance(values, pd.Categorical):  # As below, without building the categories anew.
+        codes, used = pd.factorize(values.codes)
+        labels = [*values.categories.tolist(), None]
+        values = [labels[code] for code in used]
+    else:
+        try:
+            codes, values = pd.factorize(values)
+        except TypeError:  # Lists in cells.
+            codes, values = pd.factorize(column.astype(str))
+    texts = list(map(text_of, values))
+    places = {text: at for at, text in enumerate(filter(None, dict.fromkeys(texts)))}
+    return np.array([*(places.get(text or "", -1) for text in texts), -1])[codes], list(places)
 
 
 def is_missing(column: pd.Series) -> NDArray[np.bool_]:

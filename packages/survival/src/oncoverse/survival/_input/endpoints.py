@@ -103,10 +103,17 @@ def columns_for(table: pd.DataFrame, role: Role, endpoint: str) -> list[str]:
     return own or general
 
 
+def _ends(table: pd.DataFrame) -> pd.DataFrame:
+    """Follow-up stands before or after the genes of a wide table."""
+    return table if table.shape[1] <= 600 else table.iloc[:, [*range(300), *range(-300, 0)]]
+
+
+def follow_up_columns(table: pd.DataFrame, role: Role) -> list[str]:
+    ends = _ends(table)
+    return list(dict.fromkeys(name for endpoint in ENDPOINTS for name in columns_for(ends, role, endpoint)))
+
+
 def likely_columns(table: pd.DataFrame, role: Role) -> list[str]:
     """Suggest columns in a message, the likeliest first."""
-    # Follow-up stands before or after the genes of a wide table.
-    ends = table if table.shape[1] <= 600 else table.iloc[:, [*range(300), *range(-300, 0)]]
-    named = [name for endpoint in ENDPOINTS for name in columns_for(ends, role, endpoint)]
-    hinted = [name for name in ends.columns if _HINTS[role].search(squeezed(name)) and name != "TIMELESS"]
-    return list(dict.fromkeys(named or hinted))
+    hinted = (name for name in _ends(table) if _HINTS[role].search(squeezed(name)) and name != "TIMELESS")
+    return follow_up_columns(table, role) or list(dict.fromkeys(hinted))

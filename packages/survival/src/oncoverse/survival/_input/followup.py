@@ -119,15 +119,15 @@ class FollowUp:
 
     def patients(self, name: str, note: str = "") -> Patients:
         """Give the rows that are left, and log one line on the rest."""
-        self.check_any_left()
-        is_kept = self.reasons == ""
+        if not (is_kept := self.reasons == "").any():
+            self.check_any_left()
         rows = np.flatnonzero(is_kept)
-        names = np.array(self.names, dtype=object)
-        dropped = pd.DataFrame({"sample": names[~is_kept], "reason": self.reasons[~is_kept]}, dtype=str)
+        dropped = [(self.names[row], self.reasons[row]) for row in np.flatnonzero(~is_kept)]
         notes = [note] if note else []
-        if len(dropped):
-            notes.insert(0, f"dropped {len(dropped):,} of {len(names):,} samples: {tally(self.reasons)}")
+        if dropped:
+            notes.insert(0, f"dropped {len(dropped):,} of {len(is_kept):,} samples: {tally(self.reasons)}")
         if notes:
             logger.warning("In %r: %s.", name, "; ".join(notes))
         outcome = Outcome.of(self.time[rows], self.status[rows])
-        return Patients(name, rows, outcome, self.table.iloc[rows], self.unit is not None, dropped)
+        clinical = self.table.iloc[rows] if dropped else self.table.copy(deep=False)
+        return Patients(name, rows, outcome, clinical, self.unit is not None, dropped)

@@ -20,11 +20,11 @@ _BARCODE = re.compile(
 _GEO_SAMPLE = re.compile(r"GSM\d+")
 _PRIMARY = ("01", "03", "09", "")  # Solid tumour, blood cancer in blood and in marrow, and not stated.
 _SAMPLE_IDS = ("sampleid", "sample", "samples", "samplename", "geoaccession", "samplebarcode", "barcode")
-_PATIENT_IDS = (
+PATIENT_IDS = (
     *("bcrpatientbarcode", "casesubmitterid", "casessubmitterid", "submitterid", "patientid", "patient"),
     *("patientidentifier", "patientbarcode", "caseid", "subjectid", "donorid", "participantid", "usubjid"),
 )
-ID_NAMES = (*_SAMPLE_IDS, *_PATIENT_IDS, "id", "unnamed0", "")
+ID_NAMES = (*_SAMPLE_IDS, *PATIENT_IDS, "id", "unnamed0", "")
 MIN_REUSED = 5
 _TISSUE_COLUMNS = ("sampletype", "tissue", "tissuetype", "sourcename", "sourcenamech1")
 _NORMAL = re.compile(
@@ -84,6 +84,8 @@ def is_numbered(index: pd.Index) -> bool:
 def names_in(values: pd.Index | pd.Series) -> list[str]:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
         return list(map(str, values.tolist()))
+    if isinstance(values.dtype, pd.StringDtype) and not values.hasnans:
+        return list(map(str.strip, values.tolist()))
     return [value.strip() if isinstance(value, str) else text_of(value) or "" for value in values.tolist()]
 
 
@@ -98,7 +100,8 @@ def sample_names(table: pd.DataFrame) -> list[str]:
 
 def drop(reasons: Reasons, where: NDArray[np.bool_] | list[bool], reason: str) -> None:
     """Mark rows that no earlier reason has claimed."""
-    reasons[np.asarray(where, dtype=bool) & (reasons == "")] = reason
+    rows = np.flatnonzero(where)
+    reasons[rows[reasons[rows] == ""]] = reason
 
 
 def drop_normals(reasons: Reasons, table: pd.DataFrame, names: list[str]) -> None:
@@ -124,9 +127,10 @@ def drop_later(reasons: Reasons, keys: list, order: Iterable[int], reason: str) 
 
 def drop_repeats(reasons: Reasons, table: pd.DataFrame, names: list[str], time: Floats) -> None:
     """Keep one usable row a patient."""
-    order, patients = list(range(len(names))), []
+    order: Iterable[int] = range(len(names))
+    patients = []
     if any(barcodes := _barcodes(names)):
-        order.sort(key=lambda row: preference(names[row]))
+        order = sorted(order, key=lambda row: preference(names[row]))
         patients = [barcode.patient if barcode else "" for barcode in barcodes]
     if (n_distinct := len(set(names))) < len(names):
         # Tables joined end to end repeat their own names, for different patients.
@@ -134,7 +138,7 @@ def drop_repeats(reasons: Reasons, table: pd.DataFrame, names: list[str], time: 
         if len(set(keys)) - n_distinct < MIN_REUSED and not all(map(str.isdigit, names)):
             keys = names
         drop_later(reasons, keys, order, "repeated sample name")
-    if not patients and (place := place_named(table, _PATIENT_IDS)) is not None:
+    if not patients and (place := place_named(table, PATIENT_IDS)) is not None:
         ids = [text_of(value) or "" for value in table.iloc[:, place]]
         if len(set(ids)) > len(ids) / 20 + 1:  # Else it is a flag.
             patients = [barcode.patient if (barcode := barcode_of(one)) else one for one in ids]

@@ -11,10 +11,11 @@ from oncoverse.core.compute import ordered_map, progress
 from oncoverse.core.errors import InputError
 from oncoverse.core.options import check_sizes
 
+from .._arrays import Arrays
 from .._outcome import Floats, Outcome
 from ._growth import MAX_ROWS, SCORE_UNIT, Codes, Integers, State, grow_survival_trees
 from ._levels import Levels, code_levels
-from ._trees import Arrays, Trees, as_singles, read_array
+from ._trees import Trees, as_singles, read_array
 
 BATCH_ROWS = 2**19  # Trees are grown in batches of at most about this many rows, all told.
 

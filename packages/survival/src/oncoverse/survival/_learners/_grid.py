@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import ModelFileError
 
+from .._arrays import Arrays
 from .._outcome import Floats, Outcome
 from ._boosting import boost_trees
 from ._coxboost import coxboost_path
@@ -17,7 +18,7 @@ from ._forest import ForestData
 from ._growth import Integers
 from ._stepwise import stepwise_cox
 from ._svm import survival_svms
-from ._trees import Arrays, Trees, as_singles, read_array
+from ._trees import Trees, as_singles, read_array
 
 DIRECTIONS = ("forward", "backward", "both")
 MIN_LEAVES, FOREST_SIZES = (5, 10, 15, 30), (50, 100, 200, 500)

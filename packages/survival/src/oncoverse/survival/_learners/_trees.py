@@ -1,6 +1,6 @@
 """Grown trees: scoring with them, and keeping them in a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from oncoverse.core.compute import kernel
 from oncoverse.core.errors import InputError, ModelFileError
 
+from .._arrays import Arrays
 from .._outcome import Floats
 from ._growth import Indices, Integers, Singles
-
-type Arrays = Mapping[str, NDArray[Any]]
 
 BLOCK = 128  # Rows that go down a tree together.
 

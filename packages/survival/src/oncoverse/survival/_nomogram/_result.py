@@ -14,7 +14,8 @@ from oncoverse.core.errors import InputError, ModelFileError
 from oncoverse.core.model_tables import read_tables, with_tables
 from oncoverse.core.modelfile import ModelFile
 
-from .._cohorts import table_of
+from .._arrays import arrays_under, named_arrays
+from .._cohorts import dropped_rows, table_of
 from .._combination import Combination
 from .._covariates import Covariate, encode
 from .._cox import Baseline
@@ -223,12 +224,7 @@ class Nomogram:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the nomogram as arrays and JSON, whole or not at all."""
         parts = {"baseline": self.baseline, "uncertainty": self.uncertainty}
-        arrays = {
-            f"{name}.{key}": array
-            for name, part in parts.items()
-            if part
-            for key, array in asdict(part).items()
-        }
+        arrays = named_arrays(**{name: asdict(part) for name, part in parts.items() if part})
         metadata = {
             "model_id": self.model_id,
             "combination": asdict(self.combination),
@@ -246,8 +242,7 @@ class Nomogram:
         file = ModelFile.load(path, kind=KIND)
 
         def part[Part](name: str, kind: type[Part]) -> Part | None:
-            found = {key.split(".")[1]: array for key, array in file.arrays.items() if key.startswith(name)}
-            return kind(**found) if found else None
+            return kind(**found) if (found := arrays_under(file.arrays, name)) else None
 
         try:
             tables, saved = read_tables(file), file.metadata
@@ -262,7 +257,7 @@ class Nomogram:
                 dict(saved["left_out"]),
                 tables["validation"],
                 tables["cohorts"],
-                pd.DataFrame(columns=["cohort", "sample", "reason"]),
+                dropped_rows([]),
             )
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise ModelFileError(f"{path} is not a whole nomogram ({error!r}). Save it again.") from error

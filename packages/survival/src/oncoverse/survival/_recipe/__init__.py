@@ -9,12 +9,12 @@ from oncoverse.core.errors import ScaleError
 
 from .._data import Cohort
 from .._methods import Plan
+from .._moments import moments
 from ._features import logger, names_of, require_levels, shared_genes, why_no_pairs
 from ._lasso import EmptyStageError, require_events
 from ._options import Options
 from ._pipeline import Pipeline
 from ._recipe_scorer import RecipeScorer
-from ._univariate import centre_and_spread
 
 __all__ = ["RecipeScorer", "plan"]
 
@@ -36,7 +36,7 @@ def plan(cohorts: list[Cohort], genes: pd.Index | None, options: Mapping[str, An
     if form == "unchanged" and len({cohort.profiles.scale for cohort in cohorts}) > 1:
         raise ScaleError(f"{names_of(cohorts)} are on different scales. Leave standardise=True.")
     for cohort in cohorts:  # A constant gene has no z-scores, so it cannot carry over between cohorts.
-        shared = shared[centre_and_spread(cohort.profiles.columns(shared))[1] > 0]
+        shared = shared[moments(cohort.profiles.columns(shared))[1] > 0]
         if shared.empty:
             raise EmptyStageError(f"In {cohort.name!r}: none of the shared genes varies. Give other genes.")
     if settings.pairs is None:

@@ -53,11 +53,6 @@ def measured(features: pd.DataFrame, cohorts: list[Cohort]) -> tuple[pd.DataFram
     return kept, shared
 
 
-def require_result(result: object, kind: type, tool: str) -> None:
-    if not isinstance(result, kind):
-        raise InputError(f"This needs the result of {tool}; got {type(result).__name__}.")
-
-
 def stage_table(result: Any, in_model: str, in_stage: str, tool: str) -> pd.DataFrame:
     """Fetch a table from a model of the pipeline, or from the result of one of its stages."""
     table = result.tables.get(in_model) if hasattr(result, "tables") else getattr(result, in_stage, None)

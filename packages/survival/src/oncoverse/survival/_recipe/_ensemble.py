@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .._arrays import arrays_under, named_arrays
 from .._concordance import harrell
 from .._data import Cohort
 from .._learners import Forest, ForestData, Learners, grow_forest
@@ -20,10 +21,6 @@ from ._ranking import Ranking, average
 PAPER_LEAF = 30
 MIN_LEAVES = 5  # Leaves shrink in a small cohort, where the paper's would leave the trees unsplit.
 ROWS_IN_BLOCK = 4096
-
-
-def _part(arrays: Mapping[str, NDArray[Any]], prefix: str) -> dict[str, NDArray[Any]]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -45,22 +42,18 @@ class Ensemble:
         return np.concatenate([self.join(average(self.folds, block)) for block in blocks])
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        parts: dict[str, Learners | Forest] = {f"fold{k}": fold for k, fold in enumerate(self.folds)}
-        if self.stacker is not None:
-            parts["stacker"] = self.stacker
+        parts = {f"fold{k}": fold.arrays() for k, fold in enumerate(self.folds)}
         own = {
             "n_folds": np.array(len(self.folds)),
             "mix": self.mix,
             "scale": np.array([self.centre, self.spread]),
         }
-        return own | {
-            f"{key}.{name}": array for key, part in parts.items() for name, array in part.arrays().items()
-        }
+        return own | named_arrays(**parts, stacker=self.stacker.arrays() if self.stacker else {})
 
     @classmethod
     def restore(cls, arrays: Mapping[str, NDArray[Any]]) -> Ensemble:
-        folds = [Learners.restore(_part(arrays, f"fold{k}.")) for k in range(int(arrays["n_folds"]))]
-        stacker = _part(arrays, "stacker.")
+        folds = [Learners.restore(arrays_under(arrays, f"fold{k}")) for k in range(int(arrays["n_folds"]))]
+        stacker = arrays_under(arrays, "stacker")
         return cls(
             folds, Forest.restore(stacker) if stacker else None, arrays["mix"], *arrays["scale"].tolist()
         )

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import CoverageError, InputError, ScaleError
 
 from .._data import Cohort, Profiles
+from .._moments import moments
 from .._outcome import Floats, Outcome
-from ._univariate import centre_and_spread
 
 logger = logging.getLogger("oncoverse")
 
@@ -66,7 +66,7 @@ def shared_genes(profiles: dict[str, Profiles], genes: pd.Index | None, least_sh
 
 def standardised(values: NDArray[np.floating]) -> Floats:
     """A gene that does not vary has no z-scores, and gets NaN."""
-    centre, spread = centre_and_spread(values)
+    centre, spread = moments(values, least_share=0)
     return (values - centre) / np.where(spread > 0, spread, np.nan)
 
 
@@ -93,7 +93,8 @@ class Features:
         scale = cohorts[0].profiles.scale if len(cohorts) == 1 or form != "standardised" else "mixed"
         features = cls(table.reset_index(drop=True), form, scale)
         features.check(cohorts)
-        mean, sd = centre_and_spread(np.vstack([features._raw(cohort.profiles) for cohort in cohorts]))
+        values = np.vstack([features._raw(cohort.profiles) for cohort in cohorts])
+        mean, sd = np.nan_to_num(moments(values, least_share=0))
         return replace(features, table=features.table.assign(mean=mean, sd=sd))
 
     def __len__(self) -> int:

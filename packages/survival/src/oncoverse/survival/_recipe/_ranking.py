@@ -15,7 +15,6 @@ from .._learners import LEARNERS, Learners, fit_learners
 from .._outcome import Floats
 from ._features import Features
 from ._lasso import Lasso, deal_folds, patients_of
-from ._univariate import centre_and_spread
 
 MAX_CHANCE_OVERLAP = 0.1
 
@@ -64,15 +63,15 @@ def rank(cohorts: list[Cohort], lasso: Lasso, n_folds: int, seed: int, threads: 
 
     fits = progress(cluster_map(fit, range(len(seeds)), threads), total=len(seeds), unit="fold")
     folds, by_fold = zip(*fits, strict=True)
-    c_index, spread = centre_and_spread(np.array(by_fold))  # A fold in which no two patients compare has NaN.
-    n_scored = int(np.isfinite(by_fold).all(axis=1).sum())
+    c_indices = pd.DataFrame(by_fold)  # A fold in which no two patients compare has NaN.
+    c_index, spread = c_indices.mean().to_numpy(), c_indices.std().to_numpy()
     order = np.argsort(-c_index, kind="stable")
     table = {
         "label": [f"m{place}" for place in range(1, len(order) + 1)],
         "name": [LEARNERS[at].name for at in order],
         "family": [LEARNERS[at].family for at in order],
-        "c_index": c_index[order] if n_scored else np.nan,
-        "sd": spread[order] * np.sqrt(n_scored / (n_scored - 1)) if n_scored > 1 else np.nan,
+        "c_index": c_index[order],
+        "sd": spread[order],
         "is_optimistic": len(patients_of(cohorts) & lasso.patients) > MAX_CHANCE_OVERLAP * len(outcome),
     }
     return Ranking(pd.DataFrame(table), features, list(folds), order)

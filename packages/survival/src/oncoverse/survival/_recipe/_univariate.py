@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.compute import kernel
 
+from .._moments import moments
 from .._outcome import Floats, Outcome
 
 type Integers = NDArray[np.int64]
@@ -139,14 +140,6 @@ def _fit_columns(values: Floats, times: Integers, out: Floats) -> None:
         out[0, p], out[3, p], out[4, p] = _OK, beta, 1 / np.sqrt(information)
 
 
-def centre_and_spread(values: NDArray[np.floating]) -> tuple[Floats, Floats]:
-    """Give each column's mean and standard deviation without its NaN. An empty column gets zeros."""
-    is_known = ~np.isnan(values)
-    n_known = np.maximum(is_known.sum(axis=0), 1)
-    centre = np.sum(values, axis=0, where=is_known, dtype=np.float64) / n_known
-    return centre, np.sqrt(np.sum((values - centre) ** 2, axis=0, where=is_known) / n_known)
-
-
 @dataclass(frozen=True)
 class RiskSets:
     """Patients from the last to the first, so that every risk set is a run that starts with its stratum.
@@ -171,7 +164,7 @@ class RiskSets:
         return np.ascontiguousarray(values[self.order].T)
 
     def fit_columns(self, values: NDArray[np.floating]) -> Floats:
-        centre, spread = centre_and_spread(values)
+        centre, spread = moments(values, least_share=0)
         spread[spread == 0] = 1
         out = np.full((len(FIELDS), values.shape[1]), np.nan)
         _fit_columns(self.arrange((values - centre) / spread), self.times, out)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.slots import naming
 
-from .._covariates import describe, encode
+from .._covariates import describe_column, terms_of
 from .._input.cells import column_of, distinct, is_missing, numbers
 from .._outcome import Floats
 from .followed import Followed
@@ -20,14 +20,13 @@ def read_column(cohorts: Sequence[Followed], name: str) -> tuple[list[Floats], l
     parts = {}
     for one in cohorts:
         with naming(one.name):
-            if name in one.clinical and not is_missing(column_of(one.clinical, name, "this analysis")).all():
-                parts[one.name] = one.clinical[name]
+            if name in one.clinical and not is_missing(own := column_of(one.clinical, name, "a class")).all():
+                parts[one.name] = own
     with naming(", ".join(parts)):
         coded, levels = _coded(_joined(list(parts.values()))) if parts else (np.empty(0), [])
-    own = dict(
-        zip(parts, np.split(coded, np.cumsum(list(map(len, parts.values())), dtype=int)), strict=False)
-    )
-    return [own.get(one.name, np.full(len(one), np.nan)) for one in cohorts], levels
+    ends = np.cumsum(list(map(len, parts.values())), dtype=int)
+    by_cohort = dict(zip(parts, np.split(coded, ends), strict=False))
+    return [by_cohort.get(one.name, np.full(len(one), np.nan)) for one in cohorts], levels
 
 
 def read_strata(cohort: Followed, names: Sequence[str]) -> NDArray[np.int64]:
@@ -45,7 +44,7 @@ def read_strata(cohort: Followed, names: Sequence[str]) -> NDArray[np.int64]:
 
 def _joined(parts: list[pd.Series]) -> pd.Series:
     """Keep categories that differ between cohorts, in the order of the fullest list if someone chose one."""
-    column = pd.concat(parts, ignore_index=True)
+    column = pd.concat(parts, ignore_index=True) if parts[1:] else parts[0]
     types = [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
     if len(types) < len(parts) or column.dtype == "category":
         return column
@@ -61,6 +60,6 @@ def _coded(column: pd.Series) -> tuple[Floats, list[str]]:
     codes, texts = distinct(column)
     if len(texts) == 1:  # The caller says what one class means for its analysis.
         return np.where(codes < 0, np.nan, 0.0), texts
-    (covariate,) = describe(table := column.to_frame(), [str(column.name)])
-    terms = encode(table, [covariate])
+    covariate = describe_column(str(column.name), column)
+    terms = terms_of(column, covariate)
     return terms @ np.arange(1.0, terms.shape[1] + 1), covariate.levels

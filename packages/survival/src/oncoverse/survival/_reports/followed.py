@@ -15,8 +15,11 @@ from oncoverse.core.options import is_positive
 from .._cohorts import for_cohort, named, read_patients
 from .._data import Patients
 from .._input.cells import column_of, try_numbers
+from .._model import NOT_PATIENTS
 from .._outcome import DAYS_IN, Floats, Outcome
 from .._regression import check_events
+from .._single_cell.recognise import is_own
+from .beside import is_of_cells, seen_in
 from .tables import Row
 
 UNKNOWN = "unknown"
@@ -46,41 +49,42 @@ class Followed(Patients):
             if name in ("risk_score", "risk_group") and name not in self.clinical:
                 raise InputError(f"There is no column {name!r}. Run tl.predict first, or name another.")
             column_of(self.clinical, name, "this analysis")
-
-    def beside(self, column: str, suffix: str) -> pd.Series | None:
-        """Another of the columns that `tl.predict` wrote with this one."""
-        stem, _, kind = column.rpartition("_")
-        return self.clinical.get(f"{stem}_{suffix}") if kind in ("score", "group") else None
+            # Means by patient keep a depth too, but have a follow-up of their own.
+            if is_of_cells(self.clinical, name) and not is_own(self.outcome.time):
+                raise InputError(NOT_PATIENTS)
 
     def seen(self, column: str) -> NDArray[np.bool_] | None:
-        """Who trained the model behind a column, if that is known."""
-        marks = self.beside(column, "in_training")
-        return None if marks is None else marks.isin([True, "True", "TRUE"]).to_numpy()
+        return seen_in(self.clinical, column)
 
     def described(self, seen: Iterable[NDArray[np.bool_] | None]) -> Row:
         """The cells that every report gives for a cohort. `seen` has an entry for each score or column."""
         marks = [one for one in seen if one is not None]
-        n_seen = int(np.any(marks, axis=0).sum())
-        role = "external" if not n_seen else "training" if n_seen == len(self) else "partly training"
         return {
             "cohort": self.name,
-            "role": role if marks else "unchecked",
+            **role_of(np.any(marks, axis=0) if marks else None),
             "n_patients": len(self),
             "n_events": self.outcome.n_events,
             "n_dropped": len(self.dropped),
-            "n_in_training": n_seen,
             "time_unit": self.unit,
         }
+
+
+def role_of(seen: NDArray[np.bool_] | None) -> Row:
+    """Say whether these patients trained the model, from a mark for each if that is known."""
+    if seen is None:
+        return {"role": "unchecked", "n_in_training": 0}
+    role = "external" if not seen.any() else "training" if seen.all() else "partly training"
+    return {"role": role, "n_in_training": int(seen.sum())}
 
 
 def read_followed(cohorts: Any, time_key: Any, **options: Any) -> list[Followed]:
     """Times stay in the unit of their columns if that is one unit, and otherwise become days."""
     read = []
-    for name, data in named(cohorts).items():
+    for name, data in named(cohorts, time_key, *options.values()).items():
         try:
             patients = read_patients(name, data, time_key=time_key, **options)
         except InputError as error:
-            nobody = np.empty(0, np.intp), Outcome.of([], []), pd.DataFrame(), False, pd.DataFrame()
+            nobody = np.empty(0, np.intp), Outcome.of([], []), pd.DataFrame(), False, list[tuple[str, str]]()
             read.append(Followed(name, *nobody, data, UNKNOWN, UNKNOWN, error))
         else:
             unit = _unit(patients, for_cohort(time_key, name, "time"))
@@ -114,11 +118,6 @@ def read_times(times: Any, cohorts: Sequence[Followed], argument: str = "times")
             f"The unit of time is not known in {undated}. Give time_unit, or {argument} as numbers."
         )
     return [np.unique([*map(float, bare), *_in_unit(np.array(days), cohort)]) for cohort in cohorts]
-
-
-def dropped_rows(cohorts: Sequence[Followed]) -> pd.DataFrame:
-    parts = [one.dropped.assign(cohort=one.name) for one in cohorts]
-    return pd.concat(parts, ignore_index=True).reindex(columns=["cohort", "sample", "reason"])
 
 
 def time_text(time: float, unit: str) -> str:

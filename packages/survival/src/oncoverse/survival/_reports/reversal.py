@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .._connectivity import MIN_FOR_SPREAD, MIN_QUERY
-from .tables import closing, number, p_text, section
+from .tables import FDR, closing, number, p_text, section
 
 MAX_SHOWN = 10
-FDR = 0.05
 WIDE_SPREAD = 2
 
 

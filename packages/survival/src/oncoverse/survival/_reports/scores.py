@@ -13,9 +13,10 @@ from oncoverse.core.errors import InputError
 
 from .._cohorts import for_cohort
 from .._fingerprints import has_training_totals
-from .._input.cells import distinct, is_missing, shown, try_numbers
+from .._input.cells import column_of, distinct, is_missing, shown, try_numbers
 from .._model import GROUPS, Model
 from .._outcome import Floats
+from .beside import beside, seen_in
 from .followed import Followed
 
 MAX_SCORES = 500
@@ -58,18 +59,21 @@ def read_score(source: Model | str, cohort: Followed, **options: Any) -> Score:
     """`options` are those of `Model.assess`."""
     cohort.check([source] if isinstance(source, str) else [])
     if isinstance(source, str):
-        group, support = cohort.beside(source, "group"), cohort.beside(source, "support")
-        has_groups = group is not None and group.dropna().isin(GROUPS).all()
-        return Score(
-            as_numbers(cohort.clinical[source]),
-            high_of(group) if has_groups else None,
-            cohort.seen(source),
-            np.nan if support is None else pd.to_numeric(support, errors="coerce").median(),
-        )
+        return column_score(cohort.clinical, source)
     own = {name: for_cohort(option, cohort.name) for name, option in options.items()}
     found, rows = source.assess(cohort.data, **own).of_patients(), cohort.rows
     seen = found.in_training[rows] | has_training_totals(cohort.outcome, source.cohorts)
     return Score(found.score[rows], high_of(found.group)[rows], seen, np.median(found.support[rows]), source)
+
+
+def column_score(table: pd.DataFrame, name: str) -> Score:
+    group, support = beside(table, name, "group"), beside(table, name, "support")
+    return Score(
+        as_numbers(column_of(table, name, "the score")),
+        high_of(group) if group is not None and group.dropna().isin(GROUPS).all() else None,
+        seen_in(table, name),
+        np.nan if support is None else pd.to_numeric(support, errors="coerce").median(),
+    )
 
 
 def high_of(group: Any) -> Floats:

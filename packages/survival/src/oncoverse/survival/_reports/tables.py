@@ -19,22 +19,31 @@ from .._curves import Z
 type Row = dict[str, Any]
 
 POOLED = "(pooled)"
+FDR = 0.05
 MAX_LINES = 60
 MAX_NOTES = 8
+_TEXT = pd.api.types.pandas_dtype("str")
+
+
+def check_result(result: object, kind: Any, tool: str) -> None:
+    if not isinstance(result, kind):
+        raise InputError(f"Give the result of {tool}, not a {type(result).__name__}.")
 
 
 def long_table(rows: Sequence[Row], columns: str) -> pd.DataFrame:
     """A row that holds arrays stands for as many rows as they are long."""
     sizes = [next((len(cell) for cell in row.values() if isinstance(cell, np.ndarray)), 1) for row in rows]
     table: dict[str, Any] = {}
+    source = np.repeat(np.arange(len(rows)), sizes)
     for name in columns.split():
         cells = [row.get(name, "" if name == "reason" else np.nan) for row in rows]
-        if any(isinstance(cell, np.ndarray) for cell in cells):
-            table[name] = np.concatenate(list(map(np.broadcast_to, cells, sizes, strict=True)))
-        elif cells and set(map(type, cells)) <= {int, float, np.int64, np.float64}:
-            table[name] = np.repeat(cells, sizes)  # As below, in a tenth of the time.
+        if np.ndarray in (kinds := set(map(type, cells))):
+            table[name] = np.concatenate(list(map(np.full, sizes, cells, strict=True)))
+        elif cells and kinds <= {int, float, np.int64, np.float64}:  # Inferring a type takes pandas longer.
+            table[name] = np.array(cells)[source]
         else:
-            table[name] = pd.Series(cells).array.repeat(sizes)
+            own = pd.array(cells, _TEXT) if kinds == {str} else pd.Series(cells).array
+            table[name] = own if set(sizes) <= {1} else own.take(source)
     return pd.DataFrame(table, copy=False)
 
 
@@ -93,6 +102,11 @@ def number(value: float, digits: int = 3) -> str:
 
 def p_text(pvalue: float) -> str:
     return "<1e-300" if pvalue < 1e-300 else number(pvalue)
+
+
+def stated(letter: str, value: float) -> str:
+    text = p_text(value)
+    return f"{letter} {'= ' * (text[0] != '<')}{text}"
 
 
 def with_limits(table: pd.DataFrame, column: str, digits: int = 3, limits: str = "ci") -> list[str]:

@@ -9,7 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._input.endpoints import follow_up_columns
+from .._input.genes import ENDPOINT_SYMBOLS
 from .._input.profiles import UNSCALED_LAYER, is_turned, table_of
+from .._input.samples import PATIENT_IDS, barcode_of, place_named, sample_names
 from .._input.scale import MAX_LOGGED, Values, judge
 
 logger = logging.getLogger("oncoverse")
@@ -26,6 +29,7 @@ STEADY_RATE = 0.95
 MAX_NATURAL_LOG = 13.8  # Of a million. Higher logs are to base 2.
 MIN_SINGLETON_SHARE = 0.3
 MIN_UNEVENNESS = 0.08
+MOSTLY_DISTINCT = 0.6  # The cells of a rare type may be only a few for each patient.
 
 
 def _matrices(data: Any, layer: str | None) -> Iterator[Any]:
@@ -108,10 +112,20 @@ def _has_dropout(values: Values, step: int, max_overlap: float) -> bool:
     )
 
 
-def _has_own_follow_up(table: pd.DataFrame, time_keys: Sequence[Any]) -> bool:
-    """Cells may carry their patient's follow-up, but then many share each value."""
-    times = (table[key] for key in time_keys if key in table)
-    return any(np.max(time.nunique()) > len(table) / 4 for time in times)
+def is_own(values: Any, share: float = 0.25) -> bool:
+    """Cells may carry their patient's follow-up or name, but then many share each value."""
+    return bool(pd.DataFrame(values).nunique().max() > share * len(values))
+
+
+def _are_patients(table: pd.DataFrame, time_keys: Sequence[Any]) -> bool:
+    """A shallow bulk library is as sparse as a cell, so only the columns and the names can tell."""
+    clues = [table[key] for key in follow_up_columns(table, "time") if key not in ENDPOINT_SYMBOLS]
+    if (place := place_named(table, PATIENT_IDS)) is not None:
+        clues.append(table.iloc[:, place])
+    if barcode_of(sample_names(table.iloc[:1])[0]):
+        clues.append(pd.Series([one and one.patient for one in map(barcode_of, sample_names(table))]))
+    has_times = any(is_own(table[key]) for key in time_keys if key in table)
+    return has_times or any(is_own(clue, MOSTLY_DISTINCT) for clue in clues)
 
 
 def holds_cells(data: Any, layer: str | None, scale: str | None, time_keys: Sequence[Any]) -> bool:
@@ -131,7 +145,7 @@ def holds_cells(data: Any, layer: str | None, scale: str | None, time_keys: Sequ
     is_slide = table is not data and "spatial" in data.obsm
     if not _has_dropout(*samples[0], MAX_OVERLAP_ON_SLIDE if is_slide else MAX_OVERLAP):
         return False
-    if _has_own_follow_up(table, time_keys) or is_turned(data):
+    if _are_patients(table, time_keys) or is_turned(data):
         return False
     if len(table) < MIN_ROWS:
         logger.warning(

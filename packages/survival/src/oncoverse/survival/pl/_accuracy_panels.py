@@ -13,8 +13,8 @@ from oncoverse.core.plotting import plain_legend
 
 from .._reports.evaluation import Evaluation
 from .._reports.followed import time_text
-from .._reports.tables import number, with_limits
-from ._frames import MAX_LINES, check_result, chosen, cohort_panels, colours_of, say_why, time_axis
+from .._reports.tables import check_result, number, with_limits
+from ._frames import MAX_LINES, chosen, cohort_panels, colours_of, say_why, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""What the plots of immune context and of immunotherapy share."""
+"""What the plots that compare high risk with low share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from oncoverse.core.colours import PALETTE
 from oncoverse.core.errors import InputError
 
 from .._immune.results import genes_used
-from .._reports.tables import p_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,11 +21,6 @@ GROUP_COLOURS = {"low": PALETTE[0], "high": PALETTE[1]}
 def check_kind(kind: str, kinds: Sequence[str]) -> None:
     if kind not in kinds:
         raise InputError(f"kind={kind!r} is not known. Use one of {list(kinds)}.")
-
-
-def stated(letter: str, value: float) -> str:
-    text = p_text(value)
-    return f"{letter} {'= ' * (text[0] != '<')}{text}"
 
 
 def with_coverage(names: Iterable[str], table: pd.DataFrame) -> list[str]:

@@ -8,7 +8,7 @@ from oncoverse.core.colours import endless_palette
 from oncoverse.core.errors import InputError
 from oncoverse.core.plotting import open_axes, plain_legend, point_size
 
-from .._recipe._asked import require_result
+from .._reports.tables import check_result
 from ..tl._cohort_pca import CohortPCA
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def cohort_pca(result: CohortPCA, *, view: str | None = None, ax: Axes | None = 
     -------
     The figure of the panels, or the axes of one view.
     """
-    require_result(result, CohortPCA, "tl.cohort_pca")
+    check_result(result, CohortPCA, "tl.cohort_pca")
     views = list(result.variance.view)
     if view is not None and view not in views:
         raise InputError(

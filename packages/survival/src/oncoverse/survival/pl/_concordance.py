@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 
 from .._reports.evaluation import Evaluation
-from ._frames import check_result, chosen, colours_of, draw_rows, marked, pooled_rows
+from .._reports.tables import check_result
+from ._frames import chosen, colours_of, draw_rows, marked, pooled_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,8 +12,8 @@ from oncoverse.core.colours import PALETTE
 
 from .._reports.cox import CoxTables
 from .._reports.meta import Pooled
-from .._reports.tables import POOLED, p_text
-from ._frames import check_result, chosen, draw_rows, marked, pooled_rows
+from .._reports.tables import POOLED, check_result, p_text
+from ._frames import chosen, draw_rows, marked, pooled_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -26,11 +26,6 @@ MAX_ROWS = 300
 MAX_LINES = 20
 
 
-def check_result(result: object, kind: Any, tool: str) -> None:
-    if not isinstance(result, kind):
-        raise InputError(f"Give the result of {tool}, not a {type(result).__name__}.")
-
-
 def chosen(column: pd.Series, wanted: Any) -> list[str]:
     """The values of a column that were asked for, or all of them."""
     known = listed(column)
@@ -41,6 +36,10 @@ def chosen(column: pd.Series, wanted: Any) -> list[str]:
 
 def colours_of(names: Iterable[str]) -> dict[str, str]:
     return dict(zip(listed(names), endless_palette(), strict=False))
+
+
+def shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"
 
 
 def marked(cohort: str, table: pd.DataFrame) -> str:

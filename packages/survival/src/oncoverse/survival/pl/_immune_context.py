@@ -13,10 +13,10 @@ from oncoverse.core.options import listed
 from oncoverse.core.plotting import label_columns, label_rows, open_axes, plain_legend
 
 from .._immune.panel import labels_of
-from .._immune.results import FDR, ImmuneContext
-from .._reports.tables import with_limits
-from ._by_group import GROUP_COLOURS, check_kind, draw_boxes, stated, with_coverage
-from ._frames import MAX_ROWS, check_result, chosen, colours_of, draw_rows, panels
+from .._immune.results import ImmuneContext
+from .._reports.tables import FDR, check_result, stated, with_limits
+from ._by_group import GROUP_COLOURS, check_kind, draw_boxes, with_coverage
+from ._frames import MAX_ROWS, chosen, colours_of, draw_rows, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

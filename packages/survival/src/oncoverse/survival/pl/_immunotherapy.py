@@ -12,9 +12,9 @@ from oncoverse.core.colours import PALETTE
 from oncoverse.core.plotting import plain_legend, with_sizes
 
 from .._immune.results import Immunotherapy
-from .._reports.tables import with_limits
-from ._by_group import GROUP_COLOURS, check_kind, draw_boxes, stated, with_coverage
-from ._frames import check_result, chosen, cohort_panels, colours_of, draw_rows, marked, say_why
+from .._reports.tables import check_result, stated, with_limits
+from ._by_group import GROUP_COLOURS, check_kind, draw_boxes, with_coverage
+from ._frames import chosen, cohort_panels, colours_of, draw_rows, marked, say_why
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,8 +10,8 @@ import pandas as pd
 from oncoverse.core.plotting import plain_legend
 
 from .._reports.kaplan_meier import KaplanMeier
-from .._reports.tables import p_text
-from ._frames import check_result, cohort_panels, colours_of, say_why, time_axis
+from .._reports.tables import check_result, stated
+from ._frames import cohort_panels, colours_of, say_why, shortened, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,11 +75,8 @@ def kaplan_meier(
         _numbers_at_risk(ax, at_risk.assign(time=at_risk.time / size), colours)
         ax.set_xlim(0, 1.02 * max(curves.time.max(), at_risk.time.max()) / size)
         if result.groupby is not None:
-            pvalue = p_text(test.pvalue.item())
             name = "Stratified log-rank" if result.strata else "Log-rank"
-            verdict = (
-                "No test: one class" if len(lines) == 1 else f"{name} p {'= ' * (pvalue[0] != '<')}{pvalue}"
-            )
+            verdict = "No test: one class" if len(lines) == 1 else stated(f"{name} p", test.pvalue.item())
             # A larger legend would cover the curves, and the table has their colours.
             shown = lines if len(lines) <= 3 and longest <= 12 else {}
             plain_legend(ax, shown.values(), shown, loc="best", title=verdict, title_fontsize="small")
@@ -105,14 +102,7 @@ def _numbers_at_risk(ax: Axes, table: pd.DataFrame, colours: dict[str, str]) -> 
     shift = -8 - 2.7 * len(f"{table.n_at_risk.max():,}")
     write("At risk", 0, 0, shift, ha="right", fontweight="bold")
     for line, (group, rows) in enumerate(table[table.time.isin(times)].groupby("group", sort=False), 1):
-        name, half = str(group), MAX_LETTERS // 2
-        write(
-            name if len(name) <= MAX_LETTERS else f"{name[:half]}…{name[-half:]}",
-            0,
-            line,
-            shift - 10,
-            ha="right",
-        )
+        write(shortened(name := str(group), MAX_LETTERS), 0, line, shift - 10, ha="right")
         write("■", 0, line, shift, ha="right", color=colours[name])
         for time, count in zip(rows.time, rows.n_at_risk, strict=True):
             write(f"{count:,}", time, line)

@@ -10,14 +10,12 @@ import pandas as pd
 from oncoverse.core.colours import PALETTE
 
 from .._reports.pan_cancer import PanCancer
-from .._reports.tables import p_text
+from .._reports.tables import FDR, check_result, p_text
 from ._forest import _ratio_axis
-from ._frames import check_result, draw_rows, marked, pooled_rows
+from ._frames import draw_rows, marked, pooled_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-FDR = 0.05
 
 
 def pan_cancer(result: PanCancer, *, sort: bool = True, ax: Axes | None = None) -> Axes:

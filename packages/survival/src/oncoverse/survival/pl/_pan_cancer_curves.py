@@ -12,8 +12,8 @@ from oncoverse.core.plotting import plain_legend, say
 
 from .._model import GROUPS
 from .._reports.pan_cancer import PanCancer
-from .._reports.tables import p_text
-from ._frames import check_result, cohort_panels, colours_of, time_axis
+from .._reports.tables import check_result, p_text
+from ._frames import cohort_panels, colours_of, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,8 @@ from oncoverse.core.colours import PALETTE
 from oncoverse.core.errors import InputError
 
 from .._reports.cox import CoxTables
-from .._reports.tables import POOLED, p_text
-from ._frames import check_result, chosen, marked, panels, say_why, time_axis
+from .._reports.tables import POOLED, check_result, p_text
+from ._frames import chosen, marked, panels, say_why, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,8 +13,9 @@ from oncoverse.core.options import check_sizes
 from oncoverse.core.plotting import label_rows, plain_legend
 
 from .._drugs.ranking import VERDICTS, DrugRanking
-from ._by_group import GROUP_COLOURS
-from ._frames import MAX_ROWS, check_result, chosen, panels
+from .._reports.tables import check_result
+from ._by_group import GROUP_COLOURS, check_kind, draw_boxes
+from ._frames import MAX_ROWS, chosen, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,19 +40,9 @@ def _groups(ax: Axes, values: pd.DataFrame, groups: pd.Series) -> None:
     marks = {}
     for (group, colour), shift in zip(GROUP_COLOURS.items(), (-0.19, 0.19), strict=True):
         own = values[groups == group]
-        boxes = ax.boxplot(
-            [column.dropna() for _, column in own.items()],
-            positions=np.arange(own.shape[1]) + shift,
-            orientation="horizontal",
-            widths=0.32,
-            patch_artist=True,
-            boxprops={"facecolor": colour, "linewidth": 0},
-            medianprops={"color": "white"},
-            whiskerprops={"color": colour},
-            flierprops={"marker": ".", "markersize": 2, "markeredgecolor": colour},
-            showcaps=False,
-        )
-        marks[f"{group} ({len(own):,})"] = boxes["boxes"][0]
+        columns, places = [column.dropna() for _, column in own.items()], np.arange(own.shape[1]) + shift
+        box = draw_boxes(ax, columns, places, colour, widths=0.32, orientation="horizontal")
+        marks[f"{group} ({len(own):,})"] = box
     plain_legend(ax, marks.values(), marks, **LEGEND)
 
 
@@ -82,10 +73,9 @@ def rank_drugs(
     ax
         The Axes to draw one cohort on.
     """
-    check_result(result, DrugRanking, "survival.tl.rank_drugs")
+    check_result(result, DrugRanking, "tl.rank_drugs")
     check_sizes(1, n=n)
-    if kind not in ("correlation", "groups"):
-        raise InputError(f"kind={kind!r} is not known. Use 'correlation' or 'groups'.")
+    check_kind(kind, ("correlation", "groups"))
     table = result.drugs[result.drugs.cohort.isin(names := chosen(result.drugs.cohort, cohort))]
     table = (
         table.groupby("cohort").head(n)

@@ -13,14 +13,12 @@ from oncoverse.core.options import check_sizes
 from oncoverse.core.plotting import label_rows, open_axes, say
 
 from .._input.cells import column_of
-from .._reports.reversal import FDR, Reversal
-from .._reports.tables import p_text
-from ._frames import MAX_ROWS, check_result
+from .._reports.reversal import Reversal
+from .._reports.tables import FDR, check_result, p_text
+from ._frames import MAX_ROWS, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MAX_LETTERS = 50
 
 
 def reversal(result: Reversal, *, groupby: str | None = None, n: int = 15, ax: Axes | None = None) -> Axes:
@@ -57,10 +55,7 @@ def reversal(result: Reversal, *, groupby: str | None = None, n: int = 15, ax: A
         counts = result.reversing[groupby].value_counts()
         bars, label = counts[counts > 0].head(min(n, MAX_ROWS)), f"Reversing perturbations (FDR < {FDR})"
         notes, colours = [f"{count:,} of {sizes[name]:,}" for name, count in bars.items()], [PALETTE[0]]
-    half = MAX_LETTERS // 2
-    names = [
-        name if len(name) <= MAX_LETTERS else f"{name[:half]}…{name[-half:]}" for name in map(str, bars.index)
-    ]
+    names = [shortened(str(name), 50) for name in bars.index]
     ax = open_axes(ax, 4.8 + 0.075 * max(map(len, names), default=0), 1.2 + 0.24 * max(len(bars), 4))
     ax.bar_label(ax.barh(range(len(bars)), bars, color=colours or None), notes, padding=3, fontsize="small")
     ax.margins(x=0.25)

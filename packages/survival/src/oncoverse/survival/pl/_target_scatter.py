@@ -10,9 +10,9 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.plotting import plain_legend, point_size
 
 from .._cohorts import gene_names
-from .._reports.tables import p_text
+from .._reports.tables import check_result, p_text
 from .._reports.targets import Targets
-from ._frames import check_result, chosen, colours_of, panels
+from ._frames import chosen, colours_of, panels
 from ._targets import TITLES, Side
 
 if TYPE_CHECKING:

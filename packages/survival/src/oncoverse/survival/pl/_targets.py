@@ -10,8 +10,9 @@ import pandas as pd
 from oncoverse.core.colours import PALETTE
 from oncoverse.core.plotting import plain_legend
 
+from .._reports.tables import check_result
 from .._reports.targets import Targets
-from ._frames import check_result, chosen, panels
+from ._frames import chosen, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

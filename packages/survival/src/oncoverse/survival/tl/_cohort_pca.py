@@ -13,10 +13,10 @@ from oncoverse.core.options import check_sizes
 from oncoverse.core.slots import naming
 
 from .._cohorts import ByCohort, asked_genes, for_cohort, named, read_profiles
+from .._moments import moments
 from .._outcome import Floats
 from .._recipe._features import logger, pair_values, shared_genes, standardised, why_no_pairs
 from .._recipe._options import Options
-from .._recipe._univariate import centre_and_spread
 
 MAX_FEATURES = 20_000
 N_DRAWS = 30  # Batches of random pairs, to find enough that are within the frequency.
@@ -82,7 +82,7 @@ def cohort_pca(
     check_sizes(0, rng=rng)
     low, high = Options(frequency=frequency).frequency
     profiles = {}
-    for name, data in named(cohorts).items():
+    for name, data in named(cohorts, layer, scale, time_key, event_key).items():
         with naming(name):
             own_layer, own_scale, *keys = (
                 for_cohort(one, name) for one in (layer, scale, time_key, event_key)
@@ -127,7 +127,7 @@ def _draw_pairs(
     candidates = np.array(np.divmod(numbers, n_genes))
     kept, values = [], np.asfortranarray(values)  # Whole columns are read.
     for first, second in np.array_split(candidates[:, candidates[0] < candidates[1]], N_DRAWS, axis=1):
-        share = centre_and_spread(pair_values(values[:, first], values[:, second]))[0]
+        share = moments(pair_values(values[:, first], values[:, second]), least_share=0)[0]
         kept.append(np.array([first, second])[:, (low <= share) & (share <= high)])
         if sum(part.shape[1] for part in kept) >= n_pairs:
             break
@@ -138,7 +138,7 @@ def _components(parts: list[NDArray[np.floating]]) -> tuple[Floats, Floats]:
     """Give the scores, and the shares of the variance in each component and between the parts."""
     from scipy.sparse.linalg import svds
 
-    means = np.array([centre_and_spread(part)[0] for part in parts])
+    means = np.nan_to_num([moments(part, least_share=0)[0] for part in parts])
     sizes = np.array([len(part) for part in parts])
     centre = sizes @ means / sizes.sum()
     centred = np.vstack(

@@ -12,12 +12,12 @@ from oncoverse.core.compute import progress
 from oncoverse.core.errors import InputError
 from oncoverse.core.options import listed
 
-from .._cohorts import ByCohort
+from .._cohorts import ByCohort, dropped_rows
 from .._outcome import Outcome
 from .._regression import MAX_TERMS
 from .._reports.classes import read_column, read_strata
 from .._reports.cox import Column, CoxTables, cox_rows
-from .._reports.followed import SEEN_ROLES, dropped_rows, read_followed
+from .._reports.followed import SEEN_ROLES, read_followed
 from .._reports.tables import POOLED, Row, Setbacks
 
 

@@ -1,6 +1,5 @@
 """Predict drug response from a cell line screen."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pandas as pd
 from oncoverse.core.errors import InputError
 from oncoverse.core.slots import check_key, earlier_params, given, keep_previous, naming
 
-from .._cohorts import for_cohort, named, read_profiles
+from .._cohorts import for_cohort, handed_back, named, own_data, read_profiles
 from .._drugs.screen import Screen
 
 
@@ -71,7 +70,7 @@ def drug_response(
     check_key(key_added)
     if reference not in (None, "cohort", "screen"):
         raise InputError(f"reference={reference!r} is not known. Use 'cohort' or 'screen', or leave it out.")
-    cohorts, lines, found = named(adata), Screen(screen, response, rng), {}
+    cohorts, lines, found = named(adata, layer, scale), Screen(screen, response, rng), {}
     for name, data in cohorts.items():
         with naming(name):
             if data is screen and key_added == response:
@@ -83,8 +82,7 @@ def drug_response(
 
     tables = {}
     attrs: dict[Any, Any] = {}
-    is_mudata = isinstance(getattr(adata, "mod", None), Mapping)
-    for name, data in (adata.mod if is_mudata else cohorts).items():
+    for name, data in own_data(adata).items():
         values, record = found[name].values, found[name].record
         params = given(response=response, reference=reference, rng=rng)
         if isinstance(data, pd.DataFrame):
@@ -99,9 +97,6 @@ def drug_response(
         data.obsm[key_added] = pd.DataFrame(values, index=data.obs_names, columns=columns)
         data.obsm[f"{key_added}_lines"] = found[name].line_weights
         data.uns[key_added] = {"params": params, **record}
-    if not tables:
-        return None
-    is_several = isinstance(adata, Mapping | list | tuple)
-    result = pd.concat(tables, names=["cohort"]) if is_several else next(iter(tables.values()))
-    result.attrs = attrs if is_several else next(iter(attrs.values()))
+    if (result := handed_back(adata, tables)) is not None:
+        result.attrs = next(iter(attrs.values())) if isinstance(adata, pd.DataFrame) else attrs
     return result

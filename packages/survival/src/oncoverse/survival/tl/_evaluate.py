@@ -12,11 +12,11 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.options import check_sizes
 
 from .._accuracy import Censoring
-from .._cohorts import ByCohort
+from .._cohorts import ByCohort, dropped_rows, named
 from .._model import Model
 from .._outcome import DAYS_IN, Floats
 from .._reports.evaluation import Evaluation
-from .._reports.followed import Followed, dropped_rows, read_followed, read_times
+from .._reports.followed import Followed, read_followed, read_times
 from .._reports.judge import ENOUGH, Judge, cells
 from .._reports.scores import Score, named_scores, read_score
 from .._reports.tables import Row, Setbacks, explained
@@ -75,6 +75,7 @@ def evaluate(
         raise InputError(f"tau must be one time; got {tau!r}.")
     if n_groups is not None:
         check_sizes(2, n_groups=n_groups)
+    cohorts = named(cohorts, layer, scale)
     read = read_followed(cohorts, time_key, event_key=event_key, time_unit=time_unit, event_value=event_value)
     all_times = _default_times(read) if times is None else read_times(times, read)
     limits = all_times if tau is None else read_times(tau, read, "tau")

@@ -140,8 +140,7 @@ def _check_genes(cohorts: list[Cohort], wanted: pd.Index | None) -> None:
             if others and not any(own.isin(other).any() for other in others):
                 raise CoverageError(
                     f"This cohort has no shared genes with the others. Its own are named as in {examples}, "
-                    "and "
-                    f"theirs as in {list(others[0][:3])}. Map probes to gene symbols first."
+                    f"and theirs as in {list(others[0][:3])}. Map probes to gene symbols first."
                 )
     if wanted is not None and len(absent := wanted[~wanted.isin(np.concatenate(usable))]):
         logger.warning(
@@ -161,8 +160,7 @@ def _covariates(cohorts: list[Cohort], names: list[str], params: Mapping[str, An
             if absent := [name for name in names if name not in cohort.clinical]:
                 raise InputError(
                     f"There is no covariate {absent[0]!r}. The columns are {list(cohort.clinical)[:30]}. If "
-                    "this "
-                    "cohort did not record it, add it as a column of missing values."
+                    "this cohort did not record it, add it as a column of missing values."
                 )
     clinical, outcome = clinical_of(cohorts, names), Outcome.stacked([cohort.outcome for cohort in cohorts])
     with naming(", ".join(cohort.name for cohort in cohorts)):

@@ -1,7 +1,6 @@
 """Score the immune and stromal content of bulk tumours."""
 
 import logging
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import pandas as pd
@@ -10,7 +9,7 @@ from oncoverse.core.errors import CoverageError
 from oncoverse.core.gene_sets import GeneSets
 from oncoverse.core.slots import check_key, earlier_params, given, keep_previous, naming, storable_columns
 
-from .._cohorts import ByCohort, for_cohort, named, read_profiles, table_of
+from .._cohorts import ByCohort, for_cohort, handed_back, named, own_data, read_profiles, table_of
 from .._immune.panel import Panel, labels_of
 from .._input.cells import shown
 
@@ -72,7 +71,7 @@ def immune_scores(
     """
     check_key(key_added)
     panel = Panel.of(estimate, mcp_counter, cycle, gene_sets, method, min_coverage)
-    cohorts, found = named(adata), {}
+    cohorts, found = named(adata, layer, scale), {}
     for name, data in cohorts.items():
         with naming(name):
             profiles = read_profiles(data, layer=for_cohort(layer, name), scale=for_cohort(scale, name))
@@ -91,8 +90,7 @@ def immune_scores(
         found[name] = scores, table, params | {"scale": profiles.scale}
 
     tables = {}
-    is_mudata = isinstance(getattr(adata, "mod", None), Mapping)
-    for name, data in (adata.mod if is_mudata else cohorts).items():
+    for name, data in own_data(adata).items():
         scores, table, params = found[name]
         if isinstance(data, pd.DataFrame):
             # pandas compares attrs when it joins tables, which a DataFrame in them would break.
@@ -103,7 +101,4 @@ def immune_scores(
             keep_previous(data.obsm, key_added, "obsm")
         data.obsm[key_added] = scores
         data.uns[key_added] = {"params": params, "features": table}
-    if not tables:
-        return None
-    is_several = isinstance(adata, Mapping | list | tuple)
-    return pd.concat(tables, names=["cohort"]) if is_several else next(iter(tables.values()))
+    return handed_back(adata, tables)

@@ -15,13 +15,14 @@ from .._cohorts import ByCohort, check_by_cohort, for_cohort
 from .._immune.markers import SIGNATURES
 from .._immune.outside import read_values
 from .._immune.panel import OWN_SETS, Panel
-from .._immune.patients import patient_table, role_of, score_panel
+from .._immune.patients import patient_table, score_panel
 from .._immune.response import read_response
 from .._immune.results import Immunotherapy
 from .._immune.sets import read_sets
 from .._immune.trial import SIGNS, Predictor, check_classes, judge_predictors, response_rates
 from .._input.cells import column_of, shown
 from .._model import Model
+from .._reports.followed import role_of
 from .._reports.tables import Row, Setbacks, explained
 from .._scored import Scored, read_scored
 
@@ -101,7 +102,7 @@ def immunotherapy(
             column = _response_column(cohort, for_cohort(response_key, cohort.name, "response"))
             responded, texts = read_response(column, for_cohort(responders, cohort.name))
         is_used = ~np.isnan(responded) & ~np.isnan(cohort.score)
-        key = {"cohort": cohort.name, **role_of(cohort, is_used)}
+        key = {"cohort": cohort.name, **role_of(None if cohort.seen is None else cohort.seen[is_used])}
         readings = pd.Series(responded).map(_READINGS).fillna("missing")
         counts = sorted(Counter(zip(readings, texts, strict=True)).items())
         tables["responses"] += [key | {"read_as": how, "value": text, "n": n} for (how, text), n in counts]

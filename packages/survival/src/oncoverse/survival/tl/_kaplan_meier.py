@@ -11,12 +11,12 @@ from scipy.special import chdtrc
 from oncoverse.core.errors import InputError
 from oncoverse.core.options import listed
 
-from .._cohorts import ByCohort
+from .._cohorts import ByCohort, dropped_rows
 from .._curves import Curve, Interval, log_rank
 from .._outcome import Floats
 from .._regression import check_events
 from .._reports.classes import read_column, read_strata
-from .._reports.followed import Followed, axis_unit, dropped_rows, read_followed, read_times
+from .._reports.followed import Followed, axis_unit, read_followed, read_times
 from .._reports.kaplan_meier import KaplanMeier
 from .._reports.tables import Row, Setbacks
 

@@ -11,7 +11,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.options import listed
 from oncoverse.core.slots import naming
 
-from .._cohorts import for_cohort, named, read_cohorts
+from .._cohorts import dropped_rows, for_cohort, named, read_cohorts
 from .._combination import MIN_SLOPE
 from .._concordance import Pairs, count_pairs
 from .._covariates import Covariate, describe
@@ -117,7 +117,6 @@ def nomogram(
     baseline = Baseline(baseline.time[is_followed], baseline.hazard[is_followed])
     kept, left_out = choose_years(years, baseline)
     errors = errors[np.searchsorted(baseline.time, np.multiply(kept, DAYS_IN["years"]), side="right") - 1]
-    dropped = pd.concat([part.dropped.assign(cohort=part.name) for part in parts], ignore_index=True)
     return Nomogram(
         identify(model),
         model.combination,
@@ -129,7 +128,7 @@ def nomogram(
         left_out,
         validation,
         pd.DataFrame(rows, columns=["cohort", "n_patients", "n_events", "n_dropped", "n_in_training"]),
-        dropped[["cohort", "sample", "reason"]],
+        dropped_rows(parts),
     )
 
 
@@ -142,8 +141,8 @@ def _complete(cohort: Cohort) -> Cohort:
         raise InputError(
             f"No patient is complete: {tally(reasons)}. Leave out that covariate, or this cohort."
         )
-    lost = pd.DataFrame({"sample": cohort.profiles.samples, "reason": reasons})[~keep]
-    return replace(cohort.take(keep), dropped=pd.concat([cohort.dropped, lost]))
+    lost = zip(cohort.profiles.samples[~keep], reasons[~keep], strict=True)
+    return replace(cohort.take(keep), dropped=[*cohort.dropped, *lost])
 
 
 def _validate(features: Floats, outcome: Outcome, seed: int) -> pd.DataFrame:

@@ -9,11 +9,11 @@ import pandas as pd
 from oncoverse.core.compute import progress
 from oncoverse.core.errors import InputError
 
-from .._cohorts import ByCohort, named, table_of
+from .._cohorts import ByCohort, check_by_cohort, dropped_rows, named, table_of
 from .._input.cells import column_of, distinct
 from .._model import Model
 from .._outcome import Floats
-from .._reports.followed import Followed, dropped_rows, read_followed
+from .._reports.followed import Followed, read_followed
 from .._reports.judge import ENOUGH, Judge
 from .._reports.pan_cancer import PanCancer
 from .._reports.scores import Score, named_scores, read_score
@@ -67,6 +67,7 @@ def pan_cancer(
         raise InputError(f"split must be 'median' or 'model'; got {split!r}.")
     ((label, source),) = named_scores([score]).items()
     parts, unplaced = _divided(named(cohorts), cohort_key)
+    check_by_cohort(parts, layer, scale)
     read = read_followed(parts, time_key, event_key=event_key, time_unit=time_unit, event_value=event_value)
     rows, grouped, setbacks = list[Row](), {}, Setbacks()
     for cohort in progress(read, total=len(read), unit="cohort"):
@@ -82,7 +83,7 @@ def pan_cancer(
             grouped[cohort.name] = _with_groups(cohort, is_high, found.seen)
     setbacks.settle(is_fatal=not any("c_index" in row for row in rows))
     dropped = pd.concat([unplaced, dropped_rows(read)], ignore_index=True)
-    units = {one.name: one.unit for one in read if one.in_days}
+    units = {one.name: one.unit for one in read if one.in_days and one.name in grouped}
     curves = kaplan_meier(grouped, time_unit=units) if grouped else None
     return PanCancer.of(rows, curves, dropped, split)
 

@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from oncoverse.core.errors import OncoverseWarning
 from oncoverse.core.slots import check_key, earlier_params, given, naming, write_columns
 
-from .._cohorts import for_cohort, named
+from .._cohorts import for_cohort, handed_back, is_mudata, named, own_data
 from .._model import Model, Prediction
 
 logger = logging.getLogger("oncoverse")
@@ -92,11 +91,9 @@ def predict(
     check_key(key_added)
     if not isinstance(model, Model):
         raise TypeError(f"model must come from tl.fit or Model.load; got {type(model).__name__}.")
-    is_several = isinstance(adata, Mapping | list | tuple)
-    cohorts, found = named(adata), {}
-    is_mudata = isinstance(getattr(adata, "mod", None), Mapping)
+    cohorts, found = named(adata, layer, scale), {}
     # Beside the RNA of cells, the other modalities are not cohorts.
-    rna = [name for name in cohorts if is_mudata and name.lower() in ("rna", "gex")]
+    rna = [name for name in cohorts if is_mudata(adata) and name.lower() in ("rna", "gex")]
     for name in dict.fromkeys([*rna, *cohorts]):
         with naming(name):
             own = {"layer": for_cohort(layer, name), "scale": for_cohort(scale, name)}
@@ -111,7 +108,7 @@ def predict(
 
     tables = {}
     for name, prediction in found.items():
-        data = (adata.mod if is_mudata else cohorts)[name]
+        data = own_data(adata)[name]
         parts = ["score", "group", "support", "in_training", *["depth"] * (prediction.depth is not None)]
         columns = {f"{key_added}_{part}": getattr(prediction, part) for part in parts}
         params = given(method=model.method, c_index=model.c_index, reference=reference)
@@ -127,9 +124,7 @@ def predict(
             write_columns(data, key_added, columns, is_rerun=is_rerun)
             data.uns[key_added] = record
         _warn_of_noise(name, prediction)
-    if not tables:
-        return None
-    return pd.concat(tables, names=["cohort"]) if is_several else next(iter(tables.values()))
+    return handed_back(adata, tables)
 
 
 def _warn_of_noise(name: str, found: Prediction) -> None:
@@ -158,8 +153,7 @@ def _report(name: str, found: Prediction) -> None:
     if (shift := found.summary.get("shift_sd", 0)) > NOTABLE_SHIFT:
         logger.warning(
             "In %r, the platform differs from training, which may shift all scores by %.2f or more. Their "
-            "order "
-            "holds. For the risk groups of a cohort like the training ones, use reference='cohort'.",
+            "order holds. For the risk groups of a cohort like the training ones, use reference='cohort'.",
             name,
             shift,
         )

@@ -6,10 +6,10 @@ from oncoverse.core.compute import thread_count
 from oncoverse.core.options import check_sizes
 
 from .._cohorts import ByCohort, read_cohorts
-from .._recipe._asked import require_result
 from .._recipe._lasso import Lasso
 from .._recipe._options import Options
 from .._recipe._ranking import Ranking, rank
+from .._reports.tables import check_result
 
 
 def rank_learners(
@@ -48,7 +48,7 @@ def rank_learners(
     -------
     The table of `learners`, labelled m1 to m47 from the best, and every fold's models for the next stage.
     """
-    require_result(lasso, Lasso, "tl.lasso")
+    check_result(lasso, Lasso, "tl.lasso")
     options, threads = Options(n_folds=n_folds), thread_count(n_jobs)
     check_sizes(0, rng=rng)
     read = read_cohorts(

@@ -9,11 +9,11 @@ from oncoverse.core.compute import thread_count
 from oncoverse.core.options import check_sizes
 
 from .._cohorts import ByCohort, for_cohort, read_cohorts, read_profiles
-from .._recipe._asked import require_result
 from .._recipe._ensemble import stack
 from .._recipe._options import Options
 from .._recipe._ranking import Ranking
 from .._recipe._recipe_scorer import RecipeScorer
+from .._reports.tables import check_result
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,7 +105,7 @@ def search_learners(
     The chosen `learners`, the search's `progress`, and a method `predict`. For a model that has an honest
     estimate of its accuracy and can be saved, run the same stages by :func:`oncoverse.survival.tl.fit`.
     """
-    require_result(ranking, Ranking, "tl.rank_learners")
+    check_result(ranking, Ranking, "tl.rank_learners")
     options = Options(
         ensemble=ensemble,
         selection=selection,
