@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.report import Report
+from oncoverse.core.report import Report, add_warnings
 
 MARKUP = '</title><script>document.title="ran"</script><b id="ours" title="{{ 7 * 7 }}">&amp;'
 
@@ -55,6 +55,8 @@ def test_users_text_is_escaped(marked_up):
     page = written(marked_up)
     assert not re.search("<script|<b ", page)
     assert page.count("{{ 7 * 7 }}") == page.count("&lt;script&gt;") > 30
+    add_warnings(marked_up.path, [MARKUP])
+    assert marked_up.path.read_text("utf-8").count("&lt;script&gt;") == page.count("&lt;script&gt;") + 1
 
 
 def test_in_a_browser_it_asks_for_nothing_and_fits_a_phone(marked_up):
@@ -106,6 +108,7 @@ def test_values_are_written_for_reading_and_paths_lose_their_folders(report, tmp
     values = {"/home/a user/sets.gmt": "sets.gmt", r"C:\Users\me\m.npz": "m.npz", tmp_path / "a.tsv": "a.tsv"}
     values |= {
         "T/NK": "T/NK",
+        "../me/b.gmt": "b.gmt",
         0.9996: "1.00",
         1.0: "1",
         1234567: "1,234,567",
@@ -118,7 +121,7 @@ def test_values_are_written_for_reading_and_paths_lose_their_folders(report, tmp
 
 
 def test_only_what_was_cited_is_listed(report):
-    assert "References" not in written(report)
+    assert "doi:" not in written(report)
     assert report.cite("tirosh") == report.cite("tirosh") == "Tirosh et al. 2016"
     assert re.findall(r"doi:([^<]+)", written(report)) == ["10.1126/science.aad0501"]
 

@@ -31,7 +31,7 @@ def test_saved_results_are_reported_without_the_matrix(tumour, tmp_path):
     assert "against cells labelled Fibroblast, Macrophage" in page
     assert page.count("<img") == 5
     assert "&lt;b&gt;" in page
-    assert not any(text in page for text in ("<b>", "Simulated", "References", str(tmp_path)))
+    assert not any(text in page for text in ("<b>", "Simulated", "doi:", str(tmp_path)))
 
 
 def test_doubts_come_first_and_many_cells_are_cut(tumour, tmp_path, monkeypatch):

@@ -86,7 +86,9 @@ def test_cells_keeps_the_data_and_adds_the_results(suffix, tumour, scaled_tumour
     assert set(pd.read_csv("out/cells.csv")["'=note"]) == {"'SEPT2"}
     assert set(table("cells")["=note"]) == {"SEPT2"}
     assert said.splitlines()[0].removeprefix("oncoverse: ") in Path("out/log.txt").read_text()
-    assert {path.name for path in Path("out").glob("*.html")} == {"malignant.html", "subtype.html"}
+    assert all(
+        "Left out: " in Path(f"out/{name}.html").read_text("utf-8") for name in ("malignant", "subtype")
+    )
 
 
 def test_every_matrix_of_a_store_stays_on_disk(tumour):
@@ -123,9 +125,18 @@ def write_10x(adata, folder, version, end):
     ("version", "inner"), [(2, "outs/filtered_gene_bc_matrices/hg19"), (3, "outs/filtered_feature_bc_matrix")]
 )
 def test_10x_folders(version, inner, end, tumour):
-    write_10x(tumour[:5], Path("run", inner), version, end)
+    write_10x(few := tumour[:5, :200], Path("run", inner), version, end)
     for path in (Path("run"), Path("run", inner), Path("run", inner, f"matrix.mtx{end}")):
-        assert_same(_matrices.read_matrix(path, None, Path()), dense(tumour[:5]))
+        assert_same(_matrices.read_matrix(path, None, Path()), dense(few))
+
+
+def test_raw_counts_are_read_as_asked_with_a_warning(tumour, caplog):
+    write_10x(tumour[:2, :9], Path("filtered_gene_bc_matrices/hg19"), 2, "")
+    write_10x(tumour[:5, :9], Path("raw_gene_bc_matrices/hg19"), 2, "")
+    assert _matrices.read_matrix(Path("filtered_gene_bc_matrices"), None, Path()).n_obs == 2
+    assert not caplog.text
+    assert _matrices.read_matrix(Path("raw_gene_bc_matrices"), None, Path()).n_obs == 5
+    assert "empty droplets" in caplog.text
 
 
 def test_cells_with_copy_number(whole_tumour, run):
@@ -170,6 +181,10 @@ def test_spatial_drops_failed_spots_and_says_so(shared, run):
     assert "fail QC" in run(f"spatial {folder} -o out").err
     slide = spatial.io.read_spaceranger(folder)
     spatial.pp.qc(slide)
+    page = Path("out/spatial.html").read_text("utf-8")
+    assert "472 (85.2%) of 554 spots pass quality control. Those that fail were dropped." in page
+    assert "<li>Dropped 82 spots" in page
+    assert "when it was analysed" not in page
     assert table("failed_spots")["spot"].tolist() == slide.obs_names[~slide.obs["qc_pass"]].tolist()
     slide = slide[slide.obs["qc_pass"]].copy()
     spatial.tl.malignant_regions(slide)
@@ -195,10 +210,13 @@ def test_survival_fits_tests_predicts_and_serves(run, refusal, monkeypatch):
     np.testing.assert_allclose(table("risk")["risk_score"], expected, atol=1e-4)
     assert set(table("validation_concordance")["cohort"]) == {"test"}
 
-    clinical[["age"]].iloc[::-1].rename_axis("sample").to_csv("ages.csv")
+    assert "Cohort test: 60 patients, read with" in Path("out/log.txt").read_text()
+    clinical[["age"]].iloc[::-1].rename(index=str.lower).rename_axis("sample").to_csv("ages.csv")
     run("survival predict out/model.onco B.tsv,ages.csv -o scored")
     np.testing.assert_allclose(pd.read_csv("scored/risk.csv")["risk_score"], expected, atol=1e-4)
 
+    clinical[["age"]].iloc[[0, 0, 1]].rename_axis("sample").to_csv("twice.csv")
+    assert "several rows for 'B1'" in refusal("survival predict out/model.onco B.tsv,twice.csv -o new")
     assert "holds the input" in refusal("survival predict out/model.onco B.tsv -o out --overwrite")
     assert "nope" in refusal("survival fit A.h5ad -o new --time-key nope")
     assert "names no cohort" in refusal("survival fit A.h5ad -o new --time-key Z=time")
@@ -253,6 +271,14 @@ def test_the_catalogue_has_every_pinned_file():
     assert pinned <= {file.sha256 for files in catalogue().values() for file in files}
 
 
+@pytest.fixture(scope="module")
+def bad_files(whole_tumour, tmp_path_factory):
+    whole_tumour[:20].copy().write_h5ad(path := tmp_path_factory.mktemp("files") / "in.h5ad")
+    files = dict.fromkeys(["in.h5ad", "other.h5", "in.loom"], content := path.read_bytes())
+    files |= {"empty.h5ad": b"", "cut.h5ad": content[:9000], "notes/a.txt": b"Hello\n"}
+    return files | {"cut.csv.gz": gzip.compress(b"gene,a\nTP53,1\n" * 99)[:-12]}
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -261,6 +287,7 @@ def test_the_catalogue_has_every_pinned_file():
         ("cells cut.h5ad -o out", "cut.h5ad cannot be read"),
         ("cells cut.csv.gz -o out", "cut.csv.gz"),
         ("cells other.h5 -o out", "Cell Ranger"),
+        ("cells in.loom -o out", "Save its RNA as h5ad"),
         ("cells notes -o out", "neither Zarr nor a 10x folder"),
         ("cells notes/a.txt -o out", "holds no table"),
         ("cells in.h5ad -o out --sample-key donor", "--sample-key 'donor' is not a column"),
@@ -276,12 +303,9 @@ def test_the_catalogue_has_every_pinned_file():
         ("drivers in.h5ad --elements notes/a.txt --genome hg19 -o out", r"in\.h5ad|a\.txt"),
     ],
 )
-def test_bad_input_is_one_line(line, message, tumour, refusal):
-    tumour[:20].copy().write_h5ad("in.h5ad")
-    content = Path("in.h5ad").read_bytes()
+def test_bad_input_is_one_line(line, message, bad_files, refusal):
     Path("notes").mkdir()
-    files = {"empty.h5ad": b"", "cut.h5ad": content[:9000], "other.h5": content, "notes/a.txt": b"Hello\n"}
-    for name, content in (files | {"cut.csv.gz": gzip.compress(b"gene,a\nTP53,1\n" * 99)[:-12]}).items():
+    for name, content in bad_files.items():
         Path(name).write_bytes(content)
     assert re.search(message, refusal(line))
 

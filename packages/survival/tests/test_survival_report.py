@@ -44,6 +44,21 @@ def test_only_external_cohorts_count_as_findings(model, cohorts, tmp_path):
     assert not any("risk_group" in cohort.obs for cohort in cohorts.values())
 
 
+def test_a_joined_cohort_is_not_read_in_the_unit_of_training(tmp_path, monkeypatch):
+    monkeypatch.setattr("oncoverse.core.report.Section.figure", lambda *_, **__: None)
+    training, test = survival.datasets.simulated_cohorts((60, 60), n_genes=20, effect=2).values()
+    training.obs["time"] /= 30.4375
+    model = survival.tl.fit(training, time_unit="months")
+    test.obs = test.obs.rename(columns={"time": "pfs_days"})
+    test = survival.pp.cohort(test, time_key="pfs_days", event_key="event")
+    survival.io.write_report(
+        model, tmp_path / "report.html", cohorts=test, times="1 year", reference="cohort"
+    )
+    page = (tmp_path / "report.html").read_text("utf-8")
+    (auc,) = survival.tl.evaluate(test, model, times="1 year", reference="cohort").auc.auc
+    assert all(text in page for text in (f">{auc:.3f}<", ">pfs_days<", "centred on its own patients"))
+
+
 def test_a_saved_model_is_still_known_to_be_simulated(model, tmp_path):
     model.save(tmp_path / "model")
     survival.io.write_report(tmp_path / "model", tmp_path / "report.html")

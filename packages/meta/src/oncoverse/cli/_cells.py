@@ -8,6 +8,12 @@ from . import _options as o
 from ._output import by_row, files_among, results, write_tables
 
 
+def _in_memory(data: Path, genes_in: str | None, scratch: Path) -> nullcontext[Any]:
+    from ._matrices import read_matrix  # It imports two more packages.
+
+    return nullcontext(read_matrix(data, genes_in, scratch))
+
+
 def cells(
     context: Context,
     data: Annotated[Path, Argument(help="An h5ad, Zarr, a 10x folder or .h5, or a text matrix.")],
@@ -48,10 +54,9 @@ def cells(
         from oncoverse import malignant, subtype
         from oncoverse.core.slots import obs_groups
 
-        from ._matrices import read_matrix
         from ._stores import backed, is_store, save, save_over_copy
 
-        with backed(data) if is_store(data) else nullcontext(read_matrix(data, genes_in, folder)) as adata:
+        with backed(data) if is_store(data) else _in_memory(data, genes_in, folder) as adata:
             if sample is not None:
                 sample_key = "oncoverse_sample" if "sample" in adata.obs else "sample"
                 adata.obs[sample_key] = pd.Series(sample, adata.obs_names, dtype="category")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,28 +53,31 @@ class Cohort:
 
         try:
             with reading(self.expression, "expression"):
-                return survival.pp.cohort(self._expression(), self.clinical, **options)
+                adata = survival.pp.cohort(self._expression(), self.clinical, **options)
         except InputError as error:
             raise InputError(f"Cohort {self.name}: {error}") from error
+        chosen = (f"{key}={value}" for key, value in adata.uns["cohort"]["params"].items())
+        logger.info("Cohort %s: %d patients, read with %s.", self.name, adata.n_obs, "; ".join(chosen))
+        return adata
 
     def samples(self, genes_in: Any, id_key: str | None) -> AnnData:
         """Read every sample, for scoring. The clinical table only gives covariates."""
         from oncoverse.survival import io
+        from oncoverse.survival.pp._matching import find_ids, match
 
         with reading(self.expression, "expression"):
             source = self._expression()
             adata = io.read_expression(source, genes_in=genes_in) if isinstance(source, Path) else source
         if self.clinical is not None:
-            clinical = io.read_clinical(self.clinical, id_key=id_key)
-            is_listed = adata.obs_names.isin(clinical.index)
-            if not is_listed.any() or clinical.index.has_duplicates:
-                raise InputError(
-                    f"{self.clinical} must name each sample once, as {self.expression} does, such as "
-                    f"{adata.obs_names[0]!r}. Name its column of samples with id_key."
-                )
-            if not is_listed.all():
-                logger.warning("%s lacks %d of the samples.", self.clinical, (~is_listed).sum())
-            adata.obs = adata.obs.assign(**dict(clinical.reindex(adata.obs_names).items()))  # type: ignore[arg-type]
+            clinical, names = io.read_clinical(self.clinical, id_key=id_key), list(adata.obs_names)
+            _, ids = find_ids(clinical, names, id_key)
+            rows, n_rows = match(names, ids), Counter(ids)
+            if twice := [ids[row] for row in rows if row >= 0 and n_rows[ids[row]] > 1]:
+                raise InputError(f"{self.clinical} has several rows for {twice[0]!r}. Keep one.")
+            if n_unlisted := (rows < 0).sum():
+                logger.warning("%s lacks %d of the samples.", self.clinical, n_unlisted)
+            own = clinical.reset_index(drop=True).reindex(rows)
+            adata.obs = adata.obs.assign(**{str(key): column.array for key, column in own.items()})
         return adata
 
 

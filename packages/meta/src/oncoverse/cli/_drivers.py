@@ -6,6 +6,10 @@ from typer import Argument, Context, Option
 from . import _options as o
 from ._output import by_row, files_among, results, write_tables
 
+Method = Literal[
+    "emet", "intergenic", "element", "published", "forest", "poisson_network", "squared_network", "local"
+]
+
 
 def drivers(
     context: Context,
@@ -22,7 +26,7 @@ def drivers(
     known_drivers: Annotated[Path | None, Option(help="Genes to keep out of training.")] = None,
     variants: Annotated[Literal["all", "snv", "non-snv"], Option(help="Which to count.")] = "all",
     exome: Annotated[bool | None, Option("--exome/--no-exome", help="By default the mutations tell.")] = None,
-    method: Annotated[str, Option(help="The background model, as in bmr.tl.fit.")] = "emet",
+    method: Annotated[Method, Option(help="The background model, as in bmr.tl.fit.")] = "emet",
     rng: o.Rng = 0,
     n_jobs: o.Jobs = None,
     overwrite: o.Overwrite = False,
@@ -30,7 +34,7 @@ def drivers(
     """Call driver genes and non-coding elements."""
     tracks = tracks or []
     others = [callable_regions, fasta, samples, known_drivers, *files_among(genome)]
-    with results(context, [*mutations, *elements, *tracks, *others]) as folder:
+    with results(context, [*mutations, *elements, *tracks, *others], warnings_name_people=True) as folder:
         from oncoverse import bmr
 
         mdata = bmr.pp.build(

@@ -26,6 +26,8 @@ HEAD_LINES = 20
 
 
 def read_matrix(path: Path, genes_in: Any, scratch: Path) -> ad.AnnData:
+    if path.suffix.lower() in (".h5mu", ".loom", ".rds", ".h5seurat"):
+        raise InputError(f"{path} is in a format that this command does not read. Save its RNA as h5ad.")
     if path.is_dir() or {".h5", ".mtx"} & set(path.suffixes[-2:]):
         with reading(path, "Cell Ranger's counts"):
             return _read_10x(path)
@@ -35,7 +37,8 @@ def read_matrix(path: Path, genes_in: Any, scratch: Path) -> ad.AnnData:
 
 def _matrix_in(folder: Path) -> Path:
     # Cell Ranger 2 has a folder for the genome.
-    older = [path for up in (".", "..", "outs") for path in folder.glob(f"{up}/filtered_gene_bc_matrices/*/")]
+    older = [path for up in (".", "outs") for path in folder.glob(f"{up}/filtered_gene_bc_matrices/*/")]
+    older += folder.glob("*/") if folder.absolute().name.endswith("_gene_bc_matrices") else ()
     try:
         found = [run.matrix for run in find_runs(folder, None)]
     except InputError:
@@ -56,7 +59,7 @@ def _read_10x(path: Path) -> ad.AnnData:
         adata, _ = read_counts(matrix)
     except InputError as error:
         raise InputError(str(error).replace("Space Ranger", "Cell Ranger")) from error
-    if "raw_" in matrix.name:
+    if "raw_" in matrix.name or any("raw_" in name and "_bc_matri" in name for name in matrix.parts[-3:]):
         logger.warning("%s may hold empty droplets, and none is removed. Give the filtered matrix.", matrix)
     is_gene = np.asarray(adata.var.get("feature_types", "Gene Expression") == "Gene Expression")
     if not is_gene.all():

@@ -80,6 +80,8 @@ def collected() -> Iterator[list[tuple[int, str]]]:
 
     def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         is_for_developers = issubclass(category, (DeprecationWarning, FutureWarning, ResourceWarning))
+        # The tools add up a gene's columns, which anndata's advice would prevent.
+        is_for_developers |= str(message).startswith("Variable names are not unique")
         note(logging.INFO if is_for_developers else logging.WARNING, message)
 
     # pooch has a handler of its own, and says what our notice of the licence has said.

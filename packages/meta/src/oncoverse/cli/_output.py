@@ -42,10 +42,12 @@ def files_among(*sources: str) -> list[Path]:
 
 
 @contextmanager
-def results(context: typer.Context, inputs: Iterable[Path | None]) -> Iterator[Path]:
+def results(
+    context: typer.Context, inputs: Iterable[Path | None], *, warnings_name_people: bool = False
+) -> Iterator[Path]:
     """Give the folder to write to, for a command with `--out` and `--overwrite`.
 
-    Warnings wait for the end, so that a failure is one line.
+    Warnings wait for the end, so that a failure is one line. The reports repeat them, but name no one.
     """
     paths, out = [path for path in inputs if path is not None], Path(context.params["out"])
     for path in paths:
@@ -65,9 +67,23 @@ def results(context: typer.Context, inputs: Iterable[Path | None]) -> Iterator[P
         lines = [f"{logging.getLevelName(level).lower()}: {text}" for level, text in notes]
         log = "\n".join([shlex.join(["oncoverse", *context.obj]), *lines, ""])
         (folder / "log.txt").write_text(log, "utf-8", "replace")
-    for level, text in notes:
-        if level >= logging.WARNING:
-            say(f"warning: {text}")
+        if warnings := [text for level, text in notes if level >= logging.WARNING]:
+            from oncoverse.core.report import add_warnings, count
+
+            shown = [_without_folders(text, [*paths, folder]) for text in warnings]
+            if warnings_name_people:
+                shown = [f"Read the {count(len(warnings), 'warning')} in log.txt, which may name donors."]
+            for report in folder.glob("*.html"):
+                add_warnings(report, shown)
+    for text in warnings:
+        say(f"warning: {text}")
+
+
+def _without_folders(text: str, paths: Iterable[Path]) -> str:
+    """The folders may name the user."""
+    for parent in sorted({f"{path.parent}{os.sep}" for path in paths if path.parent.name}, reverse=True):
+        text = text.replace(parent, "")
+    return text
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame | None]) -> None:

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Context, Option
 
+from oncoverse.core.errors import InputError
+
 from . import _options as o
 from ._messages import reading
 from ._output import by_row, results, write_tables
@@ -41,7 +43,7 @@ def spatial(
 ) -> None:
     """Map the tumour, its margins and lymphoid structures on slides."""
     with results(context, data) as folder:
-        from oncoverse.core.errors import InputError
+        from oncoverse.core.slots import obs_groups
         from oncoverse.spatial import io, pp, tl
 
         from ._stores import is_store, read_store, save
@@ -78,6 +80,7 @@ def spatial(
             tl.clusters(adata, rng=rng, **read)
             tables["cluster_markers"] = adata.uns["cluster"]["markers"]
         if interactions is not None:
+            obs_groups(adata, interactions, "interactions")  # So that an error names this flag.
             tl.boundary_interactions(adata, interactions, rng=rng, **read)
             tables["interactions"] = adata.uns["boundary_interactions"]
 

@@ -19,6 +19,7 @@ FEW_DONORS = 3
 MOST_FROM_ONE_DONOR = 0.2
 MAX_HITS = 100
 N_LOLLIPOPS = 3
+_WITH_LOCAL_RATE = ("emet", "intergenic", "element")
 _MODELS = {
     "emet": "eMET-style boosted trees, trained on intergenic intervals and fine-tuned on elements",
     "intergenic": "boosted trees trained on intergenic intervals",
@@ -90,7 +91,11 @@ def add_background(report: Report, mdata: MuData) -> None:
     if method == "emet" and mdata.uns["cohort"]["is_exome"]:
         model = "eMET-style boosted trees, trained on the elements alone"
     source = f" ({report.cite('emet')})" if method in ("emet", "published") else ""
-    features = "" if method == "local" else f" from {count(mdata.n_vars, 'feature')}"
+    inputs = [count(mdata.n_vars, "feature")] * bool(mdata.n_vars)
+    inputs += ["the rate around each interval"] * (
+        method in _WITH_LOCAL_RATE and bool(params.get("local_rate"))
+    )
+    features = f" from {' and '.join(inputs)}" if inputs and method != "local" else ""
     report.methods.append(f"Background rates were estimated{features} by {model}{source}.")
     report.caution(
         params.get("is_transferred"),

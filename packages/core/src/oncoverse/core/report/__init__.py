@@ -2,7 +2,7 @@
 
 from ._analyses import Analysis, Record, add_analyses, check_subset, records, without_expression
 from ._cells import MAX_GROUPS, Cells
-from ._page import Report, Section
+from ._page import Report, Section, add_warnings
 from ._text import FDR, count, few, passing, share
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Report",
     "Section",
     "add_analyses",
+    "add_warnings",
     "check_subset",
     "count",
     "few",

@@ -95,7 +95,8 @@ def _tests_cells(record: Record) -> bool:
 def _describe_input(report: Report, adata: AnnData, found: Mapping[str, Record]) -> None:
     source = adata.uns.get("source")
     section = report.section("Input")
-    size = f"{adata.n_obs:,} cells or spots, by {count(adata.n_vars, 'feature')}"
+    unit = "spot" if report.package == "oncoverse-spatial" else "cell"
+    size = f"{count(adata.n_obs, unit)}, by {count(adata.n_vars, 'feature')}"
     section.facts({"Size": size, "Source": source if isinstance(source, str) else None})
     read = {key: one["input"] for key, one in found.items() if "scale_basis" in one.get("input", ())}
     if not read:

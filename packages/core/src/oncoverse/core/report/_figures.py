@@ -23,16 +23,20 @@ class Picture:
     @classmethod
     def of(cls, caption: str, draw: Callable[[], Any]) -> Picture:
         """`draw` gives Axes or a Figure, as the `pl` functions do."""
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from PIL import Image
 
-        kind, file = "png", io.BytesIO()
         with _borrowed_pyplot():
             figure = draw().figure
             inches = figure.get_size_inches()
-            dpi = min(DPI, MAX_PIXELS / inches.max())
-            figure.savefig(file, format=kind, dpi=dpi, metadata={"Software": None}, backend="agg")
+            canvas = FigureCanvasAgg(figure)  # savefig would draw it twice.
+            figure.set_dpi(min(DPI, MAX_PIXELS / inches.max()))
+            buffer, size = canvas.print_to_buffer()
+        pixels = Image.frombytes("RGBA", size, buffer).convert("RGB")
+        kind, file = "png", io.BytesIO()
+        pixels.save(file, kind)
         if file.tell() > MAX_PNG_BYTES:  # Tissue and clouds of points are several times smaller so.
-            pixels, kind, file = Image.open(file).convert("RGB"), "jpeg", io.BytesIO()
+            kind, file = "jpeg", io.BytesIO()
             pixels.save(file, kind, quality=80, subsampling=0)
         address = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
         return cls(caption, address, int(inches[0] * PAGE_DPI), int(inches[1] * PAGE_DPI))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import html
 import os
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from importlib.metadata import version
@@ -21,6 +22,7 @@ from ._figures import Picture
 from ._text import Table, as_text
 
 MAX_ROWS = 30
+_WARNINGS = "<!-- warnings -->"  # Its place in page.html. Users' text is escaped, so it cannot hold this.
 _PAGE_FILES = ("page.html", "page.css")
 _LIBRARIES = ("oncoverse-core", "anndata", "numpy", "pandas", "scipy", "numba", "matplotlib")
 
@@ -105,6 +107,14 @@ class Report:
         )
         with replacing(self.path) as file:
             file.write(page.encode("utf-8", "replace"))
+
+
+def add_warnings(path: Path, texts: Sequence[str]) -> None:
+    """Put in a written report what its tools warned of, which only their caller knows."""
+    items = "".join(f"<li>{html.escape(text)}</li>" for text in texts)
+    page = path.read_text("utf-8").replace(_WARNINGS, f"<h3>Warnings of this run</h3><ul>{items}</ul>")
+    with replacing(path) as file:
+        file.write(page.encode("utf-8", "replace"))
 
 
 def _once(texts: Iterable[str]) -> list[str]:

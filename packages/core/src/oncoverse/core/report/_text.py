@@ -13,7 +13,7 @@ import pandas as pd
 FDR = 0.05
 MAX_COLUMNS = 16
 MAX_CHARACTERS = 300
-_FOLDERS = re.compile(r"^(?:~?/|[A-Za-z]:[\\/]|\\\\).*[\\/](?=.)", re.DOTALL)
+_FOLDERS = re.compile(r"^(?:~?/|\.\.?(?=[\\/])|[A-Za-z]:[\\/]|\\\\).*[\\/](?=.)", re.DOTALL)
 
 
 def count(n: Any, noun: str) -> str:

@@ -14,6 +14,12 @@ MOST_DIFFERING = 0.2
 LEAST_COVERAGE = 0.5
 
 
+def _among(samples: pd.Series) -> str:
+    """Say which samples a doubt is about, unless none were named."""
+    listed = few(samples)
+    return "" if listed == "all cells" else f" in {listed}"
+
+
 def _calls(report: Report, section: Section, cells: Cells, key: str, record: Record) -> None:
     obs, sample_key = cells.obs, record["params"].get("sample_key")
     sample_key = sample_key if sample_key in obs else None
@@ -32,11 +38,11 @@ def _calls(report: Report, section: Section, cells: Cells, key: str, record: Rec
     )
     check_subset(report, len(obs), record["calls"][list(CALLS)].to_numpy().sum(), "cell")
     unsure = table["sample"][table.uncertain > MOST_UNCERTAIN * sizes]
-    report.caution(len(unsure), f"Over {MOST_UNCERTAIN:.0%} of the cells are uncertain in {few(unsure)}.")
+    report.caution(len(unsure), f"Over {MOST_UNCERTAIN:.0%} of the cells are uncertain{_among(unsure)}.")
     free = table["sample"][table.malignant == 0]
     report.caution(
         len(free),
-        f"No cell is called malignant in {few(free)}. A tumour that changes no chromosome arm can be missed.",
+        f"No cell is called malignant{_among(free)}. A tumour that changes no chromosome arm can be missed.",
     )
     _doubt_the_model(report, record)
     report.methods.append(_how_called(report, record))
@@ -79,7 +85,7 @@ def _doubt_the_model(report: Report, record: Record) -> None:
         bare = record["samples"].query("n_reference_cells == 0")["sample"]
         report.caution(
             len(bare),
-            f"There were too few normal cells for a copy-number baseline of its own in {few(bare)}.",
+            f"There were too few normal cells for a copy-number baseline of its own{_among(bare)}.",
         )
     report.caution("licence" in record, f"The licence of {params['model']}: {record.get('licence')}")
 
@@ -107,12 +113,12 @@ def _how_called(report: Report, record: Record) -> str:
 
 def _copy_number(report: Report, section: Section, cells: Cells, key: str, record: Record) -> None:
     params, table, calls = record["params"], record["samples"], cells.obs[f"{key}_call"]
-    report.findings.append(
-        f"By copy number, {share(calls.isin(['aneuploid']).sum(), len(calls))} cells are aneuploid."
-    )
+    aneuploid, uncalled = (calls.isin([call]).sum() for call in ("aneuploid", "uncertain"))
+    rest = f", and {share(uncalled, len(calls))} have no call" if uncalled else ""
+    report.findings.append(f"By copy number, {share(aneuploid, len(calls))} cells are aneuploid{rest}.")
     check_subset(report, len(calls), table.n_cells.sum(), "cell")
     for status, own in table[table.status != "bimodal"].groupby("status", observed=True):
-        report.caution(True, f"Copy number calls no cell in {few(own['sample'])}: {status}.")
+        report.caution(True, f"Copy number calls no cell{_among(own['sample'])}: {status}.")
     report.caution(
         n := record["input"]["n_shallow_cells"], f"{count(n, 'cell')} had too few genes for copy number."
     )

@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from oncoverse.core.report import FDR, Analysis, Record, Report, Section, count, few, passing, share
+from oncoverse.core.report import (
+    FDR,
+    Analysis,
+    Record,
+    Report,
+    Section,
+    check_subset,
+    count,
+    few,
+    passing,
+    share,
+)
 
 from .. import pl
 from ._report_maps import Maps
@@ -16,25 +27,32 @@ _ALLOWING = "with a test that allows for the likeness of neighbouring spots."
 
 
 def _qc(report: Report, section: Section, maps: Maps, key: str, record: Record) -> None:
-    table, passed = record["slides"], maps.obs[f"{key}_pass"]
+    table, n_kept_failing = record["slides"], maps.obs[f"{key}_pass"].isin([False]).sum()
+    n_pass, n_spots = table.n_pass.sum(), table.n_spots.sum()
+    is_filtered = n_pass < n_spots and not n_kept_failing
+    fate = " Those that fail were dropped." * bool(is_filtered)
     report.findings.append(
-        f"{share(passed.sum(), len(passed))} of {count(len(passed), 'spot')} pass quality control."
+        f"{share(n_pass, n_spots)} of {count(n_spots, 'spot')} pass quality control.{fate}"
     )
+    check_subset(report, len(maps.obs), n_pass if is_filtered else n_spots, "spot")
     poor = table.slide[table.n_pass < (1 - MOST_FAILING) * table.n_spots]
     report.caution(
         len(poor),
-        f"Over {MOST_FAILING:.0%} of the spots fail quality control in {few(poor)}. They were not dropped.",
+        f"Over {MOST_FAILING:.0%} of the spots fail quality control in {few(poor)}."
+        + (fate or f" The data still hold {count(n_kept_failing, 'failing spot')}."),
     )
     report.caution(
         n := table.n_uncounted.sum(), f"The counts of {count(n, 'spot')} could not be recovered, or checked."
     )
-    cuts = [few(sorted(set(table[name])), 3) for name in ("min_counts", "min_genes")]
+    cuts = [few(sorted(set(table[name].dropna())), 3) for name in ("min_counts", "min_genes", "max_mito")]
+    mitochondrial = cuts[2] and f"over a mitochondrial share of {cuts[2]}, "
     report.methods.append(
-        f"Spots were flagged if off the tissue, in small pieces, or under {cuts[0]} molecules or "
-        f"{cuts[1]} genes."
+        f"Spots were {'dropped' if is_filtered else 'flagged'} if off the tissue, in small pieces, "
+        f"{mitochondrial}or under {cuts[0]} molecules or {cuts[1]} genes."
     )
+    caption = "The depth of the spots that pass." if is_filtered else "Which spots pass, and their depth."
     maps.draw_first(
-        section, "Which spots pass, and their depth.", pl.qc, measures=["reason", "counts", "genes"], key=key
+        section, caption, pl.qc, measures=["reason"] * (not is_filtered) + ["counts", "genes"], key=key
     )
     section.table("The cuts on each slide.", table)
     section.table("Why spots fail.", record["reasons"].query("n_spots > 0"))

@@ -37,6 +37,7 @@ def write_report(
     if "simulated" in table.uns.get("spatial", ()):
         report.simulated = "Real cells were mixed into invented tissue. Real slides are harder."
     for record in records(table).values():
-        check_subset(report, table.n_obs, record.get("n_spots", table.n_obs), "spot")
+        if record.get("tool") != "pp.qc":  # Its section allows for the spots that failed.
+            check_subset(report, table.n_obs, record.get("n_spots", table.n_obs), "spot")
     add_analyses(report, table, ANALYSES, Maps(adata, table_key), "spatial.tl.malignant_regions")
     report.write()

@@ -44,13 +44,14 @@ def _labels(report: Report, section: Section, cells: Cells, key: str, record: Re
     if len(known):
         largest = few(f"{row.subtype} ({row.cells:,})" for row in known.nlargest(3, "cells").itertuples())
         report.findings.append(
-            f"{count(known.subtype.nunique(), 'subtype')} were given, most often {largest}."
+            f"Cells got {count(known.subtype.nunique(), 'subtype')}, most often {largest}."
         )
     samples = obs_groups(cells.adata, cells.sample_key, "sample_key")
     unknown = obs.reason.notna().groupby(samples.codes).mean().set_axis(samples.categories)
     unknown = unknown[unknown > MOST_UNKNOWN].sort_values(ascending=False)
     listed = few(f"{name} ({part:.0%})" for name, part in unknown.items())
-    report.caution(len(unknown), f"Many cells have no subtype in {listed}. Reasons: {few(reasons.index)}.")
+    where = f"in {listed}" if cells.sample_key else f"({unknown.max():.0%})"
+    report.caution(len(unknown), f"Many cells have no subtype {where}. Reasons: {few(reasons.index)}.")
     unsure = known[known["median confidence"] < LOW_CONFIDENCE].sort_values("cells", ascending=False)
     report.caution(
         len(unsure),
@@ -116,9 +117,10 @@ def _holding(key: str, record: Record) -> AnnData:
 def _composition(report: Report, section: Section, cells: Cells, key: str, record: Record) -> None:
     lineages = record["lineages"]
     sizes = lineages.groupby("sample", observed=True, sort=False).n_cells.sum()
-    report.findings.append(
-        f"The {count(len(sizes), 'sample')} hold {sizes.min():,} to {sizes.max():,} cells each."
-    )
+    if len(sizes) > 1:
+        report.findings.append(
+            f"The {len(sizes):,} samples hold {sizes.min():,} to {sizes.max():,} cells each."
+        )
     report.methods.append("Each sample's composition is of all its cells, unknown ones included.")
     kept, tables = sizes.nlargest(MAX_GROUPS).index, {}
     for name in ("labels", "lineages"):

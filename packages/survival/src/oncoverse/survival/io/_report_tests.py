@@ -33,10 +33,9 @@ def add_tests(
         result = tl.evaluate(cohorts, {"model": model}, times=times, **follow_up, **reading)
     _summarise(report, result)
     if len(external := result.cohorts.query("role == 'external' and reason == ''").cohort):
-        centred = " Genes were centred within each cohort." * (reading["reference"] == "cohort")
         report.methods.append(
             f"It was tested in {few(external)} by Harrell's and Uno's C, the cumulative/dynamic AUC and "
-            f"calibration, with risk groups cut at the score of the median training patient.{centred}"
+            "calibration, with risk groups cut at the score of the median training patient."
         )
     sizes = result.cohorts[result.cohorts.reason == ""]
     drawn = (
@@ -52,9 +51,10 @@ def add_tests(
     )
 
     section = report.section("Test cohorts")
+    columns = [_time_column(cohorts[name], follow_up["time_key"][name]) for name in result.cohorts.cohort]
     section.table(
         "The cohorts. Support is the share of the model's weight that their genes carry.",
-        result.cohorts.drop(columns="score"),
+        result.cohorts.drop(columns="score").assign(time_key=columns),
     )
     section.table("Why samples were dropped.", by_reason(pd.concat([result.dropped, *unjoined])))
     section.figure("Harrell's C. Training cohorts are hollow, and flatter the model.", pl.concordance, result)
@@ -82,7 +82,9 @@ def _follow_up(model: Model, cohorts: Mapping[str, Any], asked: Mapping[str, Any
     for name, data in cohorts.items():
         fitted = {option: for_cohort(model.params[option], name) for option in asked}
         is_alike = all(fitted[key] in table_of(data) for key in ("time_key", "event_key"))
-        usual = fitted if is_alike else {"time_key": "time", "event_key": "event"}
+        # pp.cohort has put these two in days and as True or False, whatever they were in training.
+        is_converted = fitted["time_key"] == "time" and "params" in _joining(data)
+        usual = fitted if is_alike and not is_converted else {"time_key": "time", "event_key": "event"}
         for option, value in asked.items():
             options[option][name] = (
                 for_cohort(value, name) if for_cohort(value, name) is not None else usual.get(option)
@@ -135,16 +137,23 @@ def _summarise(report: Report, result: tl.Evaluation) -> None:
     )
 
 
+def _joining(data: Any) -> Mapping[str, Any]:
+    """What `pp.cohort` recorded, if it made this cohort."""
+    record = None if isinstance(data, pd.DataFrame) else data.uns.get("cohort")
+    return record if isinstance(record, Mapping) else {}
+
+
 def _dropped_on_joining(cohorts: Mapping[str, Any]) -> list[pd.DataFrame]:
-    """The samples of the expression that `pp.cohort` left out."""
-    records = {
-        name: data.uns.get("cohort") for name, data in cohorts.items() if not isinstance(data, pd.DataFrame)
-    }
     return [
-        one["dropped"].query("table == 'expression'").assign(cohort=name)
-        for name, one in records.items()
-        if isinstance(one, Mapping) and "dropped" in one
+        record["dropped"].query("table == 'expression'").assign(cohort=name)
+        for name, data in cohorts.items()
+        if "dropped" in (record := _joining(data))
     ]
+
+
+def _time_column(data: Any, time_key: str) -> str:
+    """Name the column as the user's table did, which tells the endpoint."""
+    return _joining(data).get("params", {}).get("time_key", time_key) if time_key == "time" else time_key
 
 
 def _with_groups(
@@ -152,6 +161,8 @@ def _with_groups(
 ) -> pd.DataFrame:
     own = {option: for_cohort(value, name) for option, value in reading.items()}
     found = model.assess(data, **own).of_patients()
+    if found.summary["reference"] == "cohort":  # Asked for, or forced by the scale.
+        report.methods.append(f"The genes of {name} were centred on its own patients.")
     report.caution(
         (shift := found.summary.get("shift_sd", 0)) > NOTABLE_SHIFT,
         f"The platform of {name} differs from training, which may shift its scores by {shift:.2f} or more. "

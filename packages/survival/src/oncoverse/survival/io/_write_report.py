@@ -48,7 +48,6 @@ def write_report(
         The heading of the page.
     """
     # Here, because the sections import the tools and plots, and some of those import the readers.
-
     from .._model import Model
     from ._report_model import add_model
     from ._report_tests import add_tests
@@ -65,7 +64,7 @@ def write_report(
         report.simulated = "The genes and the patients are invented."
     add_model(report, model)
     if cohorts is None:
-        report.caution(True, "This report holds no test in an external cohort. Give one as cohorts.")
+        report.caution(True, "This report holds no test in an external cohort.")
     else:
         follow_up = {
             "time_key": time_key,
