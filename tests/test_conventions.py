@@ -3,16 +3,19 @@
 import inspect
 import json
 import re
+import runpy
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
 
 import anndata as ad
+import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from mudata import MuData
 from scipy import sparse
 
@@ -38,6 +41,41 @@ OPTIONS = {
     "n_jobs",
     "ax",
 }
+# The one name of each thing, and the names that it must not have.
+VOCABULARY = {
+    "sample_key": "batch_key sample_col sample",
+    "patient_key": "donor_key subject_key patient_col",
+    "groupby": "group_by group_key",
+    "key_added": "out_key result_key",
+    "rng": "seed random_state random_seed",
+    "n_jobs": "threads n_threads n_cores n_workers",
+    "fdr": "alpha max_qvalue max_fdr qvalue",
+    "n_permutations": "n_perms n_perm permutations",
+    "n_bootstraps": "n_boot n_bootstrap",
+    "n_folds": "folds cv",
+    "n_top": "n top top_n n_rows",
+    "n_genes": "n_top_genes",
+    "kind": "show view",
+    "ax": "axes axis",
+}
+# Released before the vocabulary was fixed. Add nothing here.
+OTHER_NAMES = {
+    "donor_key": "bmr.io.read_mutations bmr.tl.expression_association",
+    "alpha": "core.pl.pathway_activity spatial.get.interaction_summary spatial.pl.boundary_interactions "
+    "spatial.pl.signalling spatial.pl.slide survival.tl.targets",
+    "max_qvalue": "malignant.tl.gene_program",
+    "folds": "subtype.tl.train",
+    "n": "survival.pl.drug_response survival.pl.explanation survival.pl.rank_drugs survival.pl.reversal "
+    "survival.pl.weights",
+    "n_rows": "malignant.pl.disagreements malignant.pl.enrichment",
+    "n_top_genes": "malignant.tl.train",
+    "show": "malignant.pl.disagreements subtype.pl.similarity survival.pl.lasso_path",
+    "view": "survival.pl.cohort_pca",
+}
+# Tables say pvalue, qvalue, ci_low, ci_high and log2_fold_change.
+OTHER_COLUMNS = re.compile(r"[pq]|[pq]_?vals?|[pq]_values?|p_?adj\w*|fdr|(ci_)?(lower|upper)|log2?_?fc")
+DEFAULTS = dict.fromkeys(["layer", "use_raw", "scale", "library_key", "table_key", "n_jobs", "ax"])
+DEFAULTS |= {"sample_key": None, "patient_key": None, "rng": 0, "fdr": 0.05}
 CANCER = {"label_key": "cell_type", "malignant_labels": "Epithelial"}
 SETS = {"T/NK cells": ["CD3D", "NKG7", "CD2"]}
 PATHWAYS = {
@@ -173,6 +211,12 @@ def small_slide():
     return onco.spatial.datasets.simulated_slide(225)
 
 
+def columns_in(value):
+    if isinstance(value, dict):
+        return [name for one in value.values() for name in columns_in(one)]
+    return list(value) if isinstance(value, pd.DataFrame) else []
+
+
 def as_text(values):
     return pd.DataFrame(values.toarray() if sparse.issparse(values) else values).to_csv()
 
@@ -223,6 +267,22 @@ def test_survival_tools_leave_their_cohorts_as_they_were():
         assert not cohort.uns
 
 
+def test_options_have_one_name_and_one_default():
+    usual_name = {other: name for name, others in VOCABULARY.items() for other in others.split()}
+    found = {
+        (name, option): parameter.default
+        for name, function in PUBLIC.items()
+        for option, parameter in inspect.signature(function).parameters.items()
+    }
+    misnamed = {(name, option) for name, option in found if option in usual_name}
+    assert misnamed == {(name, option) for option, names in OTHER_NAMES.items() for name in names.split()}
+    found = {place: value for place, value in found.items() if value is not inspect.Parameter.empty}
+    unusual = {
+        (name, option) for (name, option), value in found.items() if DEFAULTS.get(option, value) != value
+    }
+    assert unusual == {("survival.tl.targets", "fdr")}
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_signature_and_documentation(name):
     function, group = PUBLIC[name], name.split(".")[1]
@@ -256,41 +316,34 @@ def test_a_tool_only_adds_and_what_it_adds_can_be_saved(tool_and_data, normalise
         np.testing.assert_array_equal(matrix.indices, original.indices)
     pd.testing.assert_frame_equal(adata.var, before.var)
     pd.testing.assert_frame_equal(adata.obs[before.obs.columns], before.obs)
-    added = [key for key in adata.uns if key not in before.uns and not key.endswith("_colors")]
-    assert added
     assert all(re.fullmatch(r"[\w.-]+", key) for key in [*adata.obs, *adata.obsm, *adata.uns])
 
-    # The matrices are as they were, and would take most of the time.
-    adata = ad.AnnData(obs=adata.obs, obsm=dict(adata.obsm), obsp=dict(adata.obsp), uns=adata.uns)
-    adata.write_h5ad(tmp_path / "a.h5ad")
-    adata.write_zarr(tmp_path / "a.zarr")
-    for saved in (ad.read_h5ad(tmp_path / "a.h5ad"), ad.read_zarr(tmp_path / "a.zarr")):
-        assert saved.obs.to_csv() == adata.obs.to_csv()
-        for key in added:
-            if isinstance(adata.uns[key], pd.DataFrame):
-                assert saved.uns[key].to_csv() == adata.uns[key].to_csv()
-                continue
-            np.testing.assert_equal(saved.uns[key]["params"], adata.uns[key]["params"])
-            assert saved.uns[key].get("input") == adata.uns[key].get("input")
-        for key in set(adata.obsm) - set(before.obsm):
-            assert as_text(saved.obsm[key]) == as_text(adata.obsm[key])
+    protein = ad.AnnData(np.ones((adata.n_obs, 2), dtype=np.float32), obs=adata.obs[[]])
+    tool(mdata := MuData({"protein": protein, "rna": before.copy()}))
+    assert set(mdata.mod["rna"].uns) == set(adata.uns)
+    assert mdata.mod["rna"].obs.to_csv() == adata.obs.to_csv()
 
-
-def test_a_tool_writes_to_the_rna_of_a_mudata(tool_and_data):
-    tool, tumour = tool_and_data
-    protein = ad.AnnData(np.ones((tumour.n_obs, 2), dtype=np.float32), obs=tumour.obs[[]])
-    modalities = {"protein": protein, "rna": tumour.copy()}
-    mdata = MuData(modalities)
-    tool(mdata)
-    tool(tumour)
-    assert set(mdata.mod["rna"].uns) == set(tumour.uns)
-    assert mdata.mod["rna"].obs.to_csv() == tumour.obs.to_csv()
-
-
-def run_python(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, *arguments], check=True, capture_output=True, text=True, **options
-    ).stdout
+    # Only what was added is saved, by the function behind write_h5ad and write_zarr: the rest is slow.
+    added = {
+        slot: {key: value for key, value in getattr(adata, slot).items() if key not in getattr(before, slot)}
+        for slot in ("obsm", "obsp", "uns")
+    }
+    assert added["uns"]
+    assert not [name for name in columns_in(added["uns"]) if OTHER_COLUMNS.fullmatch(str(name))]
+    added["obs"] = adata.obs.drop(columns=before.obs.columns)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for store in (file, zarr.group()):
+            ad.io.write_elem(store, "added", added)
+            saved = ad.io.read_elem(store["added"])
+            assert saved["obs"].to_csv() == added["obs"].to_csv()
+            for key, record in added["uns"].items():
+                if isinstance(record, pd.DataFrame):
+                    assert saved["uns"][key].to_csv() == record.to_csv()
+                elif not key.endswith("_colors"):
+                    np.testing.assert_equal(saved["uns"][key]["params"], record["params"])
+                    assert saved["uns"][key].get("input") == record.get("input")
+            for key, values in added["obsm"].items():
+                assert as_text(saved["obsm"][key]) == as_text(values)
 
 
 def test_the_main_tools_import_no_heavy_library():
@@ -304,11 +357,13 @@ def test_the_main_tools_import_no_heavy_library():
         "'matplotlib.pyplot'};"
         "print(sorted(heavy & set(sys.modules)))"
     )
-    assert run_python("-c", code).strip() == "[]"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
-def test_the_demo_writes_its_figures(tmp_path):
-    assert "Epithelial" in run_python(str(ROOT / "examples/demo.py"), str(tmp_path), "--no-reports")
+@pytest.mark.filterwarnings("default::oncoverse.core.errors.OncoverseWarning")
+def test_the_demo_writes_its_figures(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "examples/demo.py"))["main"](tmp_path, has_reports=False)
+    assert "Epithelial" in capsys.readouterr().out
     assert len(list(tmp_path.glob("*.png"))) == 12
 
 
