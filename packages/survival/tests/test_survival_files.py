@@ -61,7 +61,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_reads_the_same_however_it_was_saved(file, form, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_CELLS", 30)
+    monkeypatch.setattr(_table, "CHUNK_BYTES", 150)
     levels = LEVELS.mask(LEVELS.eq(LEVELS.iloc[4, 2]))
     for table in (levels, levels.T):
         found = survival.io.read_expression(file(SAVED_AS[form](table))).to_df()

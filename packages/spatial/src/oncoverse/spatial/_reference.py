@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import CoverageError, InputError, ScaleError
 from oncoverse.core.expression import Block, Expression, Scale, rna_of
 from oncoverse.core.genes import GeneIndex, restore_dates
-from oncoverse.core.reading import parse_table, read_lines
+from oncoverse.core.reading import parse_table, read_text
 from oncoverse.core.rowwise import add_by_group
 from oncoverse.core.slots import MISSING, naming, obs_groups
 from oncoverse.core.statistics import gene_names
@@ -47,7 +47,7 @@ def read_profiles(
 def _read_table(path: Path) -> pd.DataFrame:
     if not path.is_file() or path.suffix == ".h5ad":
         raise InputError(f"{path} is not a file of CSV or TSV. For cells, pass anndata.read_h5ad(path).")
-    table = parse_table(path, read_lines(path, MAX_BYTES), is_padded=True)
+    table = parse_table(path, read_text(path, MAX_BYTES), is_padded=True)
     table = table.where(table != "").dropna(how="all", axis=1)
     if table.empty:
         raise InputError(f"{path} has a header and no profiles.")

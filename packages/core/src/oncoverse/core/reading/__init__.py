@@ -6,12 +6,14 @@ from ._files import (
     as_path,
     check_text,
     is_gzipped,
-    lines_of,
+    lines_in,
     local_file,
     naming_damage,
     open_bytes,
     read_json,
     read_lines,
+    read_text,
+    table_text,
 )
 from ._layout import IsHeader, Layout, NoHeaderError, find_layout
 from ._numbers import GROUPED, number_in, numbers_in, text_of
@@ -44,7 +46,7 @@ __all__ = [
     "find_layout",
     "is_filler",
     "is_gzipped",
-    "lines_of",
+    "lines_in",
     "local_file",
     "naming_damage",
     "number_in",
@@ -55,7 +57,9 @@ __all__ = [
     "read_json",
     "read_lines",
     "read_rows",
+    "read_text",
     "split_lines",
+    "table_text",
     "text_of",
     "under_header",
 ]

@@ -1,6 +1,6 @@
 """Split rows into cells and read their plain numbers, in one pass over the bytes.
 
-pandas, pyarrow and NumPy take several times as long on a matrix, and stop at the first cell that is no number.
+pandas, pyarrow and NumPy take several times as long on a matrix, and stop at a cell that is no number.
 """
 
 import math
@@ -69,9 +69,9 @@ def split_cells(
 ) -> tuple[int, int, int]:
     """Fill the last four arrays from lines that each have their end. Give how much of the last three is used.
 
-    `slots` has each column's place in `numbers`, or less than 0 for text. Any other cell that is not empty goes
-    to `texts`, ended by a zero, and its row and column to `places`. `rows` gets each row's first byte, its
-    number of cells, and the number up to the last that is not empty.
+    `slots` has each column's place in `numbers`, or less than 0 for text. Any other cell that is not empty
+    goes to `texts`, ended by a zero, and its row and column to `places`. `rows` gets each row's first byte,
+    its number of cells, and the number up to the last that is not empty.
     """
     at = n_rows = n_texts = n_bytes = 0
     while at < len(data):

@@ -1,12 +1,13 @@
 """Open files that may be gzipped, and refuse what is past a limit before it takes any memory."""
 
+import codecs
 import csv
 import gzip
 import io
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -91,7 +92,7 @@ def check_text(path: Path, max_bytes: int) -> None:
             if length + block.find(end) % (len(block) + 1) > MAX_LINE_BYTES:
                 raise _long_line(path)
             length = len(block) - 1 - block.rfind(end) if end in block else length + len(block)
-            n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(end)))  # Beats bytes.count.
+            n_lines += count_byte(block, end)
             if n_lines > max_lines:
                 raise InputError(f"{path} has over {max_lines:,} lines, the limit for such a file. Split it.")
 
@@ -119,20 +120,34 @@ def stream_lines(path: Path) -> Iterator[str]:
             yield line
 
 
-def read_lines(path: Path, max_bytes: int) -> list[str]:
-    """Give the lines, each ended by a line feed however it was saved. The last may lack it."""
+def read_text(path: Path, max_bytes: int) -> bytes:
+    """Give UTF-8 text whose lines end in a line feed however they were saved. The last may lack it."""
     check_text(path, max_bytes)
-    with naming_damage(path), io.TextIOWrapper(open_bytes(path), "utf-8") as file:
-        first = file.readline().removeprefix("\ufeff")  # The codec utf-8-sig is several times slower.
-        return [first, *file.readlines()] if first else []
+    with naming_damage(path), open_bytes(path) as file:
+        if not (text := file.read().removeprefix(codecs.BOM_UTF8)).isascii():
+            text.decode()
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def lines_of(path: File) -> tuple[Path, list[str]]:
+def lines_in(text: bytes) -> Iterator[str]:
+    return map(bytes.decode, io.BytesIO(text))
+
+
+def read_lines(path: Path, max_bytes: int) -> list[str]:
+    return list(lines_in(read_text(path, max_bytes)))
+
+
+def table_text(path: File) -> tuple[Path, bytes]:
     """Give a user's table as `parse_table` takes it."""
     file = as_path(path, "a file")
     if file.suffix.lower() in (".xlsx", ".xls", ".rds", ".rda", ".rdata", ".zip"):
         raise InputError(f"{file} is not text. Save the table as CSV or TSV, or pass it as a DataFrame.")
-    return file, read_lines(file, MAX_TABLE_BYTES)
+    return file, read_text(file, MAX_TABLE_BYTES)
+
+
+def count_byte(block: Buffer, byte: bytes) -> int:
+    """Several times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
 
 def read_json(path: Path, remedy: str) -> Any:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,13 +11,13 @@ from statistics import mode
 
 from ..errors import InputError
 from ._files import check_packing, local_file, naming_damage, stream_lines
-from ._rows import DELIMITERS, PADDING, is_filler
+from ._rows import DELIMITERS, PADDING, is_filler, with_row_names
 
 type IsHeader = Callable[[list[str]], bool]
 
 MAX_COLUMNS = 200_000
 MAX_HEAD_LINES, MAX_HEAD_BYTES = 10**6, 2**27  # A VCF has a line for each contig.
-_HEAD_ROWS = 100
+_HEAD_ROWS, _PROBED_ROWS = 100, 5
 _NUMBER = re.compile(r"[-+]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)?")
 _CHROM = re.compile(r"(?i)(chr)?(\d+|X|Y)")
 
@@ -86,28 +87,23 @@ def _head(path: Path) -> tuple[list[str], dict[int, str]]:
 
 def _with_header(path: Path, head: list[str], rows: dict[int, str], is_header: IsHeader) -> Layout | None:
     worded = [at for at, line in enumerate(head) if line[:2] != "##" and line.strip(DELIMITERS + "\r\n")]
-    start = min(rows, default=len(head))
+    n_above = bisect_left(worded, min(rows, default=len(head)))
     # Of the comments, only those just above the rows can be the header.
-    for place in [at for at in worded if at < start][-_HEAD_ROWS:] + [at for at in worded if at >= start][
-        :1000
-    ]:
+    for place in worded[max(n_above - _HEAD_ROWS, 0) : n_above + 1000]:
         line = head[place]
-        readings = [(mark, split(line.lstrip("\ufeff# "), mark)) for mark in DELIMITERS if mark in line]
-        first_row = next((row for at, row in rows.items() if at > place), None)
-        for mark, names in readings or [("\t", split(line.lstrip("\ufeff# "), "\t"))]:
-            width = len(split(first_row, mark)) if first_row else len(names)
-            is_doubtful = mark == " " or is_filler(line) or not any(mark in row for row in head[place + 1 :])
-            if (is_doubtful and width != len(names)) or (mark == " " and "\t" in (first_row or "")):
+        for mark in [mark for mark in DELIMITERS if mark in line] or "\t":
+            if not (names := split(line.lstrip("\ufeff# "), mark)) or not is_header(names):
+                continue
+            later = [row for at, row in rows.items() if at > place][:_PROBED_ROWS]
+            below = [split(row, mark) for row in later]
+            width, is_comment = len(below[0] if below else names), place not in rows
+            is_doubtful = mark == " " or is_comment or not any(mark in row for row in head[place + 1 :])
+            if (is_doubtful and width != len(names)) or (mark == " " and later and "\t" in later[0]):
                 continue  # Prose that happens to name the columns.
-            if is_filler(line) and first_row:
-                below = split(first_row, mark)
-                if not _is_data(below) and is_header(below):
-                    continue  # cBioPortal describes the columns in comments above their names.
-            if names and is_header(names):
-                if width == len(names) + 1:  # Rows end in a delimiter, or R wrote their names first.
-                    ends_blank = not split(first_row or "", mark)[-1]
-                    names = [*names, ""] if ends_blank else ["", *names]
-                return Layout(path, mark, names, head[: place + 1], has_header=True)
+            if is_comment and below and not _is_data(below[0]) and is_header(below[0]):
+                continue  # cBioPortal describes the columns in comments above their names.
+            names = with_row_names(names, below)
+            return Layout(path, mark, names + [""] * (width == len(names) + 1), head[: place + 1], True)
     return None
 
 

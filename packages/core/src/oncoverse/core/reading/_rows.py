@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 from ..errors import InputError
@@ -11,6 +12,7 @@ from ._files import read_lines
 DELIMITERS = "\t;,| "
 # With the lines that a genome browser takes. pyarrow reads this pattern too.
 COMMENT = r"\s*(#|(track|browser)( +\w+=| +(position|hide|pack|full|dense|squish)\b|\s*$))"
+_COMMENT = re.compile(COMMENT)
 PADDING = ' \t"\ufeff\xa0'
 MAX_TITLE_ROWS = 20
 MAX_PADDED_CELLS = 10**7
@@ -22,7 +24,7 @@ def plain_name(name: object) -> str:
 
 
 def is_filler(line: str) -> bool:
-    return not line.strip(DELIMITERS + PADDING + "\r\n") or bool(re.match(COMMENT, line.lstrip(PADDING)))
+    return not line.strip(DELIMITERS + PADDING + "\r\n") or bool(_COMMENT.match(line.lstrip(PADDING)))
 
 
 def delimiter_of(lines: Sequence[str]) -> str:
@@ -46,7 +48,20 @@ def split_lines(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[li
 def read_rows(path: Path, max_bytes: int) -> list[list[str]]:
     """Give each row's fields, without comments and empty rows. The file may be gzipped."""
     lines = [line for line in read_lines(path, max_bytes) if not line.startswith("#")]
-    return list(split_lines(path, lines, delimiter_of([line for line in lines if not line.isspace()])))
+    delimiter = delimiter_of(list(islice(filterfalse(str.isspace, lines), 1000)))
+    rows = list(split_lines(path, lines, delimiter))
+    if len(rows) < len(lines):  # A stray quotation mark makes one cell of the rows after it.
+        n_delimiters = max(map(len, rows[:MAX_TITLE_ROWS]), default=1) - 1
+        for cell in chain.from_iterable(rows):
+            if "\n" in cell and cell.count(delimiter) >= n_delimiters * cell.count("\n"):
+                raise InputError(f"In {path}, the quotation mark before {cell[:40]!r} is not closed.")
+    return rows
+
+
+def with_row_names(header: list[str], rows: Sequence[list[str]]) -> list[str]:
+    """R writes no header over its row names. Rows that only end in a delimiter have none."""
+    longer = [row[-1] for row in rows if len(row) == len(header) + 1]
+    return ["", *header] if 2 * len(longer) > len(rows) and any(longer) else header
 
 
 def check_padding(n_rows: int, width: int, n_written: int) -> None:
@@ -65,8 +80,7 @@ def under_header(
     for place, header in enumerate(rows[:MAX_TITLE_ROWS]):
         if is_header(names := list(map(plain_name, header))):
             body = [row for row in rows[place + 1 :] if row != header]
-            if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
-                names = ["", *names]  # R writes no header over row names.
+            names = with_row_names(names, body)
             check_padding(len(body), len(names), sum(map(len, body)))
             return names, [row + [""] * (len(names) - len(row)) for row in body]
     return None

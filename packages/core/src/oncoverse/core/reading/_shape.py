@@ -1,17 +1,19 @@
 """Find a table whose columns may have any names, by the shape of its rows."""
 
+import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
+from ._files import lines_in
 from ._layout import Layout
 from ._numbers import decimal_mark, number_in, text_of
-from ._rows import delimiter_of, split_lines
+from ._rows import delimiter_of, split_lines, with_row_names
 
 NOTE = re.compile(r'"?[#!^`]')  # Comments, and GEO's lines about a series or a platform.
+_LAST_SPACES = re.compile(rb"(?<![ \t])[ \t]++$", re.MULTILINE)
 
 
 def _is_units(row: list[str], below: list[str]) -> bool:
@@ -26,23 +28,34 @@ def _has_numbers(row: list[str]) -> bool:
     return any(number_in(cell) is not None for cell in row)
 
 
-def _first_rows(path: Path, lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
-    """Give some rows that are not notes, and the number of lines up to the end of each."""
-    rows, ends, n_read, effort = [], [], 0, 0
+def _first_rows(path: Path, text: bytes, delimiter: str) -> tuple[list[list[str]], list[int], list[str]]:
+    """Give some rows that are not notes, the number of lines up to the end of each, and those lines."""
+    rows, ends, lines, effort = [], [], [], 0
 
-    def counted() -> Iterator[str]:
-        nonlocal n_read
-        for line in lines:
-            n_read += 1
+    def recorded() -> Iterator[str]:
+        for line in lines_in(text):
+            lines.append(line)
             if not NOTE.match(line):
                 yield line
 
-    for row in split_lines(path, counted(), delimiter):
+    for row in split_lines(path, recorded(), delimiter):
         rows.append(row)
-        ends.append(n_read)
+        ends.append(len(lines))
         if (effort := effort + min(max(len(row), 100), 400)) >= 4800:  # 48 short rows, or 12 long ones.
             break
-    return rows, ends
+    return rows, ends, lines
+
+
+def _spread_rows(path: Path, text: bytes, start: int, delimiter: str, width: int) -> list[list[str]]:
+    """Give rows from all over the table that may show a decimal mark."""
+    step = 1 + (len(text) - start) // min(500, 1 + 50_000 // width)
+    stream, rows = io.BytesIO(text), []
+    for at in sorted({text.rfind(b"\n", start - 1, at) + 1 for at in range(start, len(text), step)}):
+        stream.seek(at)
+        line = stream.readline().decode()
+        if ("." in line or ("," if delimiter != "," else '"') in line) and not NOTE.match(line):
+            rows += split_lines(path, [line], delimiter)
+    return rows
 
 
 def _header_place(rows: list[list[str]]) -> int:
@@ -57,16 +70,18 @@ def _header_place(rows: list[list[str]]) -> int:
     return at + bool(is_title)
 
 
-def find_table(path: Path, lines: list[str]) -> tuple[Layout, list[str], list[str]]:
-    """Give the layout, the first row of data, and the lines below the header."""
-    plain = list(islice((line for line in lines if not NOTE.match(line) and not line.isspace()), 200))
+def find_table(path: Path, text: bytes) -> tuple[Layout, list[str], bytes, int]:
+    """Give the layout, the first row of data, the text, and the place in it where the rows start."""
+    plain = list(
+        islice((line for line in lines_in(text) if not NOTE.match(line) and not line.isspace()), 100)
+    )
     delimiter = delimiter_of(plain)
     if (
         sum(delimiter in line for line in plain) < len(plain) / 2
         and len({len(line.split()) for line in plain[1:]}) == 1
     ):
-        delimiter, lines = " ", [line.strip() + "\n" for line in lines]  # As R's write.table has it.
-    rows, ends = _first_rows(path, lines, delimiter)
+        delimiter, text = " ", _LAST_SPACES.sub(b"", text)  # As R's write.table has it.
+    rows, ends, lines = _first_rows(path, text, delimiter)
     if not any(sum(map(bool, row)) > 1 for row in rows):
         raise InputError(f"{path} holds no table: it needs a header and two or more columns.")
     at = _header_place(rows)
@@ -77,25 +92,11 @@ def find_table(path: Path, lines: list[str]) -> tuple[Layout, list[str], list[st
             header, body, n_above = commented, rows[at:], n_above - 1
     if len(body) > 1 and n_above == ends[at] and _is_units(body[0], body[1]):
         body, n_above = body[1:], ends[at + 1]
-    if (
-        body
-        and Counter(map(len, body)).most_common(1)[0][0] == len(header) + 1
-        and any(row[-1] for row in body)
-    ):
-        header = ["", *header]  # R writes no header over row names.
+    header = with_row_names(header, body)
     if not body:
         raise InputError(f"{path} has a header and no rows.")
-    below = lines[n_above:]
-
-    def spread_rows() -> list[list[str]]:
-        some = below[:: 1 + len(below) // min(500, 1 + 50_000 // len(header))]
-        marked = (line for line in some if "." in line or ("," if delimiter != "," else '"') in line)
-        return [
-            row for line in marked if not NOTE.match(line) for row in split_lines(path, [line], delimiter)
-        ]
-
-    layout = Layout(
-        path, delimiter, header, lines[:n_above], True, decimal_mark(body, spread_rows, delimiter)
-    )
+    above = lines[:n_above]
+    start = len("".join(above).encode())
+    mark = decimal_mark(body, lambda: _spread_rows(path, text, start, delimiter, len(header)), delimiter)
     first = next((row for row in body if any(row[1:])), body[0])
-    return layout, first + [""] * (len(header) - len(first)), below
+    return Layout(path, delimiter, header, above, True, mark), first + [""] * len(header), text, start

@@ -12,7 +12,8 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from ..compute import ordered_map, thread_count
 from ..errors import InputError
-from ._cells import Places, split_cells
+from ._cells import LINE_END, Bytes, Places, split_cells
+from ._files import count_byte
 from ._layout import Layout
 from ._numbers import marked_number
 from ._rows import check_padding, plain_name, split_lines
@@ -20,14 +21,14 @@ from ._shape import NOTE, find_table
 
 type Cells = NDArray[np.object_]
 
-CHUNK_CELLS = 1 << 17
+CHUNK_BYTES = 1 << 20
 _TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 
 
 class _Chunk(NamedTuple):
     """Some lines, and what `split_cells` found in them."""
 
-    data: bytes
+    data: Bytes
     is_ended: bool  # Or else its last row may have been cut.
     numbers: NDArray[np.float64]
     rows: Places
@@ -35,30 +36,30 @@ class _Chunk(NamedTuple):
     texts: str
 
 
-def _joined(lines: list[str], step: int) -> Iterator[tuple[slice, bytes]]:
-    """Give some lines at a time. A line break within quotes does not part two chunks."""
-    start, parts, is_open = 0, [], False
-    for stop in range(step, len(lines) + step, step):
-        parts.append(part := "".join(lines[stop - step : stop]).encode())
-        is_open ^= b'"' in part and part.count(b'"') % 2 == 1
-        if not is_open or stop >= len(lines):
-            yield slice(start, stop), b"".join(parts)
-            start, parts = stop, []
+def _parts(text: bytes, start: int) -> Iterator[tuple[slice, Bytes]]:
+    """Give runs of lines, and their numbers. A line break within quotes does not part two."""
+    whole, stop, first_line, n_lines, is_open = np.frombuffer(text, np.uint8), start, 0, 0, False
+    while stop < len(text):
+        at, stop = stop, text.find(b"\n", stop + CHUNK_BYTES) + 1 or len(text)
+        n_lines += count_byte(whole[at : stop - 1], b"\n") + 1
+        is_open ^= text.find(b'"', at, stop) >= 0 and count_byte(whole[at:stop], b'"') % 2 == 1
+        if not is_open or stop == len(text):
+            yield slice(first_line, n_lines), whole[start:stop]
+            start, first_line = stop, n_lines
 
 
 def _are_data(layout: Layout, chunk: _Chunk, firsts: Cells) -> NDArray[np.bool_]:
     """Leave out empty rows, notes and a repeated header. Below the header, an id may start with "#"."""
     data, (starts, n_cells, n_filled) = chunk.data, chunk.rows.T
     is_data = n_filled > 0
-    leads = np.frombuffer(data, np.uint8)[starts]
-    for at in np.flatnonzero((leads == ord("#")) | (leads == ord("!"))).tolist():
-        is_data[at] &= not data.startswith((b"# ", b"!"), starts[at])
+    leads, seconds = data[starts], data.take(starts + 1, mode="clip")
+    is_data &= (leads != ord("!")) & ((leads != ord("#")) | (seconds != ord(" ")))
     for at in np.flatnonzero(is_data & ((n_filled == 1) | (firsts == layout.names[0]))).tolist():
         if n_filled[at] == 1:
             first = firsts[at].strip()
             is_data[at] = bool(first) and first.count(" ") < min(n_cells[at], 2) and not NOTE.match(first)
         else:
-            line = data[starts[at] : data.index(b"\n", starts[at])].decode()
+            line = data[starts[at] : starts[at + 1] if at + 1 < len(starts) else None].tobytes().decode()
             is_data[at] = list(split_lines(layout.path, [line], layout.delimiter)) != [layout.names]
     return is_data
 
@@ -74,16 +75,17 @@ class _Body:
         self.texts = np.empty((n_lines, np.count_nonzero(is_text)), object)
         self.strays: list[tuple[Places, Places, Cells]] = []  # Words among numbers, by row and column.
 
-    def split(self, lines: tuple[slice, bytes]) -> _Chunk:
+    def split(self, part: tuple[slice, Bytes]) -> _Chunk:
         """Write the numbers at the place of their lines, which lets chunks be split at once."""
-        numbers, is_ended = self.numbers[lines[0]], lines[1].endswith(b"\n")
-        data, n_lines = lines[1] if is_ended else lines[1] + b"\n", len(numbers)
+        numbers, is_ended = self.numbers[part[0]], part[1][-1] == LINE_END
+        data, n_lines = part[1] if is_ended else np.append(part[1], np.uint8(LINE_END)), len(numbers)
+        data.flags.writeable = False  # Or numba compiles the kernel for both kinds.
         numbers[:] = np.nan
         rows, places = np.empty((n_lines, 3), np.int64), np.empty((n_lines * len(self.slots), 2), np.int64)
-        source, texts = np.frombuffer(data, np.uint8), np.empty(len(data), np.uint8)
+        texts = np.empty(len(data), np.uint8)
         delimiter, mark = ord(self.layout.delimiter), ord(self.layout.mark or ".")
         n_rows, n_texts, n_bytes = split_cells(
-            source, delimiter, mark, self.slots, numbers, rows, places, texts
+            data, delimiter, mark, self.slots, numbers, rows, places, texts
         )
         spelt = str(texts[:n_bytes].data, "utf-8")
         return _Chunk(data, is_ended, numbers[:n_rows], rows[:n_rows], places[:n_texts], spelt)
@@ -127,12 +129,15 @@ class _Body:
         number_places, text_places = np.flatnonzero(~self.is_text), np.flatnonzero(self.is_text)
         if self.strays:
             row, column, cells = map(np.concatenate, zip(*self.strays, strict=True))
-            mixed, at = np.unique(column, return_inverse=True)
-            is_mixed = np.isin(number_places, mixed)
-            texts = np.hstack([texts, numbers[:, is_mixed]])
-            texts[row, len(text_places) + at] = cells
+            is_mixed = np.isin(number_places, column)
+            places = np.append(text_places, number_places[is_mixed])
+            # pandas takes a lone block to be in the order of the columns.
+            texts, text_places = (
+                np.hstack([texts, numbers[:, is_mixed]])[:, places.argsort()],
+                np.sort(places),
+            )
+            texts[row, text_places.searchsorted(column)] = cells
             numbers, number_places = numbers[:, ~is_mixed], number_places[~is_mixed]
-            text_places = np.append(text_places, mixed)
         n_rows = self.n_rows - (self.n_rows > 1 and bool(_TOTAL.fullmatch(texts[-1, 0])))
         blocks = [(texts[:n_rows].T, text_places), (numbers[:n_rows].T, number_places)]
         table = create_dataframe_from_blocks(
@@ -142,25 +147,21 @@ class _Body:
         return table.iloc[:, np.delete(np.arange(len(names)), empty)] if empty else table
 
 
-def parse_table(
-    path: Path, lines: list[str], *, is_padded: bool, id_names: Collection[str] = ()
-) -> pd.DataFrame:
+def parse_table(path: Path, text: bytes, *, is_padded: bool, id_names: Collection[str] = ()) -> pd.DataFrame:
     """Give floats for columns of numbers, and text for the rest.
 
     `is_padded` fills rows that stop short. Columns with a plain name in `id_names` keep their leading zeros.
     """
-    layout, first, lines = find_table(path, lines)
+    layout, first, text, start = find_table(path, text)
     width, mark = len(layout.names), layout.mark
-    check_padding(len(lines), width, sum(map(len, lines)))
+    parts = list(_parts(text, start))
+    check_padding(n_lines := parts[-1][0].stop, width, len(text))
     is_text = [
         not name or plain_name(name) in id_names or marked_number(cell, mark) is None
         for name, cell in zip(layout.names, first, strict=False)
     ]
-    body = _Body(layout, np.array([True, *is_text[1:]]), len(lines), is_padded)
-    step = max(CHUNK_CELLS // width, 1)
-    for chunk in ordered_map(
-        body.split, _joined(lines, step), thread_count(None) if len(lines) > step else 1
-    ):
+    body = _Body(layout, np.array([True, *is_text[1:]]), n_lines, is_padded)
+    for chunk in ordered_map(body.split, parts, min(thread_count(None), len(parts))):
         body.add(chunk)
     if not is_text[0]:  # The first column may hold names, so only its marks are made plain.
         for at, cell in enumerate(body.texts[: body.n_rows, 0]):

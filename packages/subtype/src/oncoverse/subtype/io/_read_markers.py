@@ -10,7 +10,7 @@ from oncoverse.core.reading import read_lines
 
 MAX_BYTES = 16 * 2**20
 _KEYWORD = re.compile(r"(not )?expressed( above| below| between)?|subtype of|references")
-_GENE = re.compile(r"[^\s:;>\"']+")
+_NO_GENE = re.compile(r"[\s:;>\"']")
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -73,9 +73,10 @@ def read_markers(path: str | os.PathLike[str]) -> dict[str, list[str]]:
             raise InputError(f"{place}: '{descriptor}:' comes before any cell type. Start with '>name'.")
         elif descriptor == "expressed":
             genes = restore_dates(filter(None, map(str.strip, rest.split(","))), place)
-            if faulty := [gene for gene in genes if not _GENE.fullmatch(gene)]:
+            if _NO_GENE.search("".join(genes)):
+                faulty = next(filter(_NO_GENE.search, genes))
                 raise InputError(
-                    f"{place}: {faulty[0]!r} is not one gene. Put commas between genes, and no quotes."
+                    f"{place}: {faulty!r} is not one gene. Put commas between genes, and no quotes."
                 )
             markers[name] += genes
         elif descriptor != "references":

@@ -1,12 +1,13 @@
 """The samples that a GEO series matrix describes above its table."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.reading import delimiter_of, split_lines
+from oncoverse.core.reading import delimiter_of, lines_in, split_lines
 
 _PLAIN = {
     "!Sample_title": "title",
@@ -25,11 +26,11 @@ def _fields(cell: str) -> list[tuple[str, str]]:
     return [("characteristics", cell)]
 
 
-def geo_samples(path: Path, lines: list[str]) -> pd.DataFrame | None:
+def geo_samples(path: Path, text: bytes) -> pd.DataFrame | None:
     """Give a row of text for each sample, or None for a file of another kind."""
-    if not any(line.startswith(("!", '"!')) for line in lines[:50]):
+    if not any(line.startswith(("!", '"!')) for line in islice(lines_in(text), 50)):
         return None
-    described = [line for line in lines[:5000] if line.startswith(("!Sample_", '"!Sample_'))]
+    described = [line for line in islice(lines_in(text), 5000) if line.startswith(("!Sample_", '"!Sample_'))]
     rows = list(split_lines(path, described, delimiter_of(described)))
     names = next((row[1:] for row in rows if row[0] == "!Sample_geo_accession"), None)
     if names is None:
@@ -47,3 +48,11 @@ def geo_samples(path: Path, lines: list[str]) -> pd.DataFrame | None:
                     sample[key] = value
     table = pd.DataFrame(samples, dtype=object).assign(geo_accession=names)
     return table[table.geo_accession != ""]
+
+
+def check_series_table(path: Path, text: bytes) -> None:
+    if (end := text.rfind(b"!series_matrix_table_end")) < 0:
+        raise InputError(f"{path} stops before the end of its table. Download it again.")
+    last_row = text[max(end - 2**20, 0) : end].rstrip(b'\t;,"\n ').rpartition(b"\n")[2]
+    if last_row.startswith((b"ID_REF", b'"ID_REF')):
+        raise InputError(f"{path} has no expression. GEO keeps RNA-seq among the supplementary files.")

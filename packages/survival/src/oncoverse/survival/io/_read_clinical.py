@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.reading import File, lines_of, parse_table
+from oncoverse.core.reading import File, parse_table, table_text
 
 from .._input.cells import column_of, distinct, numbers, squeezed, try_numbers
 from .._input.genes import unique_names
@@ -97,10 +97,10 @@ def read_clinical(path: File, *, id_key: str | None = None) -> pd.DataFrame:
     A series matrix gives a column for each characteristic. Days to death and to the last follow-up are joined
     in a new column, `os_days`. Statuses stay as written: `pp.cohort` and the tools read them.
     """
-    file, lines = lines_of(path)
-    table = geo_samples(file, lines)
+    file, text = table_text(path)
+    table = geo_samples(file, text)
     if table is None:
-        table = parse_table(file, lines, is_padded=True, id_names=(*ID_NAMES, squeezed(id_key or "")))
+        table = parse_table(file, text, is_padded=True, id_names=(*ID_NAMES, squeezed(id_key or "")))
         for row in range(min(len(table), 2)):  # TCGA's Biotab files have two more rows of header.
             if str(table.iat[row, 0]).startswith("CDE_ID"):
                 table = table.iloc[row + 1 :].reset_index(drop=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import compress, islice
+from itertools import compress
 from typing import Literal
 
 import anndata
@@ -11,16 +11,16 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import known_share, restore_dates
-from oncoverse.core.reading import GROUPED, File, as_path, lines_of, parse_table
+from oncoverse.core.reading import GROUPED, File, as_path, parse_table, table_text
 
 from .._input.cells import shown, squeezed, text_of, try_numbers
 from .._input.endpoints import likely_columns
 from .._input.frames import frame_genes, frame_values
 from .._input.genes import gene_share, unique_names
-from .._input.profiles import table_of
+from .._input.profiles import is_turned, table_of
 from .._input.samples import ID_NAMES, is_numbered, names_in, public_id
 from ._gct import gct_parts
-from ._geo import geo_samples
+from ._geo import check_series_table, geo_samples
 from ._read_clinical import tidied
 from ._storable import build, storable
 
@@ -115,7 +115,7 @@ def _from_gene_rows(frame: pd.DataFrame, places: list[int], labels: list[list[st
         frame, names = frame.iloc[rows], [names[row] for row in rows]
     data = frame.iloc[:, np.delete(np.arange(frame.shape[1]), places)]
     var = frame.iloc[:, [at for at in places if frame.columns[at] != ""]]
-    var = var.set_axis(unique_names(restore_dates(names, "the expression")))
+    var = var.set_axis(pd.Index(unique_names(restore_dates(names, "the expression")), dtype=object))
     return build(np.ascontiguousarray(frame_values(data).T), pd.DataFrame(index=data.columns), var)
 
 
@@ -135,7 +135,7 @@ def from_frame(
     n_matched: Callable[[list[str]], int] = lambda _: 0,
     n_labels: int = 0,
 ) -> anndata.AnnData:
-    """`n_matched` counts the names that are known to be samples. The first `n_labels` columns hold no values."""
+    """`n_matched` counts the names that are known to be samples. The first `n_labels` columns are labels."""
     if genes_in not in (None, "rows", "columns"):
         raise InputError(f"genes_in={genes_in!r} is not known. Use 'rows' or 'columns'.")
     if table_of(frame).empty:
@@ -155,21 +155,23 @@ def from_frame(
     return adata
 
 
+def oriented(adata: anndata.AnnData, genes_in: GenesIn | None) -> anndata.AnnData:
+    table_of(adata)
+    adata = adata.to_memory() if adata.isbacked else adata
+    return adata.T if genes_in == "rows" or (genes_in is None and is_turned(adata)) else adata
+
+
 def from_file(path: File, genes_in: GenesIn | None, n_matched: Callable[[list[str]], int]) -> anndata.AnnData:
     if (file := as_path(path, "a file")).suffix == ".h5ad":
-        return anndata.read_h5ad(file)
-    file, lines = lines_of(file)
-    if (samples := geo_samples(file, lines)) is not None:
-        last = list(islice(filter(None, (line.strip('\t;,"\n ') for line in reversed(lines))), 2))
-        if not last[0].startswith("!series_matrix_table_end"):
-            raise InputError(f"{file} stops before the end of its table. Download it again.")
-        if last[1].startswith("ID_REF"):
-            raise InputError(f"{file} has no expression. GEO keeps RNA-seq among the supplementary files.")
-    gct = gct_parts(file, lines)
-    frame = parse_table(file, gct.table if gct else lines, is_padded=False, id_names=ID_NAMES)
+        return oriented(anndata.read_h5ad(file), genes_in)
+    file, text = table_text(file)
+    if (samples := geo_samples(file, text)) is not None:
+        check_series_table(file, text)
+    gct = gct_parts(file, text)
+    frame = parse_table(file, gct.table if gct else text, is_padded=False, id_names=ID_NAMES)
     # Numbers may describe a GCT's genes. An edited file's sizes may be stale, so they count only if they fit.
     n_labels = 1 + gct.n_gene_fields if gct and 1 + gct.n_gene_fields + gct.n_samples == frame.shape[1] else 0
-    del lines, gct
+    del text, gct
     if known_share(frame.columns[:1]) and _are_values(names_in(frame.columns[1:])):
         raise InputError(
             f"{file} starts with the gene {frame.columns[0]!r}. Add a header that names the samples."

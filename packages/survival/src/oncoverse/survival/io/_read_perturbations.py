@@ -11,7 +11,7 @@ import pandas as pd
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import restore_dates
-from oncoverse.core.reading import File, as_path, delimiter_of, lines_of, parse_table, split_lines
+from oncoverse.core.reading import File, as_path, delimiter_of, parse_table, split_lines, table_text
 
 from .._input.cells import distinct, numbers, shown, squeezed
 from .._input.frames import frame_values
@@ -93,7 +93,7 @@ def _described(table: Any, id_names: tuple[str, ...]) -> pd.DataFrame | None:
     if table is None:
         return None
     if not isinstance(table, pd.DataFrame):
-        table = parse_table(*lines_of(table), is_padded=True, id_names=ID_NAMES)
+        table = parse_table(*table_text(table), is_padded=True, id_names=ID_NAMES)
     place = place_named(table, id_names)
     if place is not None or isinstance(table.index, pd.RangeIndex):
         table = table.set_index(table.columns[place or 0])
@@ -120,9 +120,9 @@ def _check_size(n_signatures: int, n_genes: int) -> None:
 
 
 def _from_text(file: Path) -> anndata.AnnData:
-    file, lines = lines_of(file)
-    if (gct := gct_parts(file, lines)) is None:
-        return _from_table(parse_table(file, lines, is_padded=False, id_names=ID_NAMES))
+    file, text = table_text(file)
+    if (gct := gct_parts(file, text)) is None:
+        return _from_table(parse_table(file, text, is_padded=False, id_names=ID_NAMES))
     n_genes, n_signatures, n_var = gct[:3]
     frame = parse_table(file, gct.table, is_padded=False, id_names=ID_NAMES)
     if frame.shape != (n_genes, 1 + n_var + n_signatures):
@@ -130,7 +130,7 @@ def _from_text(file: Path) -> anndata.AnnData:
             f"{file} announces {n_genes:,} genes by {n_signatures:,} perturbations, and has "
             f"{len(frame):,} by {frame.shape[1] - 1 - n_var:,}. It may be cut short."
         )
-    notes = split_lines(file, gct.notes, delimiter_of(gct.table[:1]))
+    notes = split_lines(file, gct.notes, delimiter_of(gct.notes))
     obs = pd.DataFrame({row[0]: pd.Series(row[1 + n_var :]) for row in notes}, pd.RangeIndex(n_signatures))
     obs = obs.mask(obs == "-666").set_axis(frame.columns[1 + n_var :])
     var = frame.iloc[:, 1 : 1 + n_var].set_axis(unique_names(restore_dates(names_in(frame.iloc[:, 0]), file)))

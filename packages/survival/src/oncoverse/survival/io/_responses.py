@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import known_share, restore_dates
-from oncoverse.core.reading import lines_of, parse_table
+from oncoverse.core.reading import parse_table, table_text
 
 from .._input.cells import column_of, distinct, numbers, shown, squeezed, text_of, try_numbers
 from .._input.frames import frame_values
@@ -51,18 +51,17 @@ def table_from(source: Any) -> pd.DataFrame:
         if isinstance(source.index, pd.RangeIndex):
             return source
         return source.reset_index(names=[name or "" for name in source.index.names], allow_duplicates=True)
-    return parse_table(*lines_of(source), is_padded=False, id_names=ID_NAMES)
+    return parse_table(*table_text(source), is_padded=False, id_names=ID_NAMES)
 
 
-def without_entrez(names: Sequence[Any] | pd.Index) -> list[str]:
-    return [_ENTREZ.sub("", str(name)) for name in names]
+def without_entrez(names: pd.Index) -> list[str]:
+    return [_ENTREZ.sub("", str(name)) for name in names.to_numpy(object)]
 
 
-def line_names(names: Any) -> list[str]:
+def line_names(names: pd.Series | pd.Index) -> list[str]:
     """Give "" for a missing name, and the COSMIC id for a column of GDSC's expression."""
-    return [
-        found[1] if (found := _RMA.fullmatch(text)) else text for text in (text_of(n) or "" for n in names)
-    ]
+    texts = (text_of(name) or "" for name in names.to_numpy(object))
+    return [found[1] if (found := _RMA.fullmatch(text)) else text for text in texts]
 
 
 def _loosely(names: list[str]) -> dict[str, str]:

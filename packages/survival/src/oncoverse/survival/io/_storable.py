@@ -9,7 +9,7 @@ import pandas as pd
 
 from oncoverse.core.slots import storable_columns
 
-from .._input.cells import distinct
+from .._input.cells import text_of
 from .._input.genes import unique_names
 from .._input.samples import names_in
 
@@ -23,11 +23,8 @@ def storable(table: pd.DataFrame) -> pd.DataFrame:
             is_float = column.dtype.kind == "f"
             columns[name] = column.to_numpy(float, na_value=np.nan) if is_float else column.array
         else:
-            codes, texts = distinct(column)
-            order = sorted(range(len(texts)), key=texts.__getitem__)
-            levels = pd.Index([texts[at] for at in order], dtype=str)
-            columns[name] = pd.Categorical.from_codes(np.append(np.argsort(order), -1)[codes], levels)
-    return pd.DataFrame(columns, pd.Index(names_in(table.index), dtype=str))
+            columns[name] = pd.Categorical(pd.array(list(map(text_of, column.to_numpy(object))), dtype=str))
+    return pd.DataFrame(columns, pd.Index(names_in(table.index.astype(object)), dtype=str))
 
 
 def build(values: Any, obs: pd.DataFrame, var: pd.DataFrame | None = None) -> anndata.AnnData:

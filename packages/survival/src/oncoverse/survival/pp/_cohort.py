@@ -41,12 +41,9 @@ def _joined(adata: AnnData, rows: FollowUp, at: np.ndarray) -> FollowUp:
     table, names = rows.table, names_in(adata.obs_names)
     if table.index.name is not None and table.index.name not in table.columns and rows.names != names:
         table = pd.concat([table.index.to_frame(), table], axis=1)
-    table = (
-        table.iloc[at]
-        .set_axis(adata.obs_names)
-        .where(np.broadcast_to(at[:, None] >= 0, (len(at), table.shape[1])))
-    )
-    table = pd.concat([table, adata.obs.drop(columns=table.columns, errors="ignore")], axis=1)
+    table = table.reset_index(drop=True).reindex(at).set_axis(adata.obs_names)
+    if adata.obs.shape[1]:
+        table = pd.concat([table, adata.obs.drop(columns=table.columns, errors="ignore")], axis=1)
     time, status = (np.append(values, np.nan)[at] for values in (rows.time, rows.status))
     samples = FollowUp.of(table, names, time, status, rows.unit)
     samples.reasons[(at < 0) & (samples.reasons != "normal sample")] = "not in the clinical table"
@@ -181,15 +178,16 @@ def cohort(
 
 def _kept(adata: AnnData | None, samples: FollowUp, time_key: str, event_key: str) -> AnnData:
     is_kept = samples.reasons == ""
-    obs = samples.table.set_axis(samples.names)[is_kept]
-    obs = obs.drop(columns=[key for key, own in ((time_key, "time"), (event_key, "event")) if key == own])
-    obs = obs.rename(columns={"time": "time_original", "event": "event_original"})
+    obs = samples.table.set_axis(pd.Index(samples.names, dtype=object))[is_kept]
+    for key, own in ((time_key, "time"), (event_key, "event")):
+        if own in obs.columns:
+            obs = obs.drop(columns=own) if key == own else obs.rename(columns={own: f"{own}_original"})
     outcome = pd.DataFrame({"time": samples.time[is_kept], "event": samples.status[is_kept] == 1}, obs.index)
     obs = pd.concat([outcome, obs], axis=1)
     if adata is None:
         return build(np.empty((len(obs), 0), np.float32), obs)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* names are not unique")
-        result = adata[is_kept].copy()
+        result = (adata if is_kept.all() else adata[is_kept]).copy()
         result.obs = storable(obs)
     return result

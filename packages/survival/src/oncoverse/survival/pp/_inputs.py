@@ -8,9 +8,9 @@ from anndata import AnnData
 
 from oncoverse.core.errors import InputError
 
-from .._input.profiles import is_turned, table_of
+from .._input.profiles import table_of
 from ..io._read_clinical import read_clinical
-from ..io._read_expression import ClinicalOnlyError, GenesIn, from_file, from_frame
+from ..io._read_expression import ClinicalOnlyError, GenesIn, from_file, from_frame, oriented
 from ._matching import default_ids, match
 
 
@@ -20,15 +20,9 @@ def _expression(expression: Any, genes_in: GenesIn | None, ids: list[str]) -> An
 
     if isinstance(expression, pd.DataFrame):
         return from_frame(expression, genes_in, n_matched)
-    adata = (
-        from_file(expression, genes_in, n_matched)
-        if isinstance(expression, str | os.PathLike)
-        else expression
-    )
-    table_of(adata)
-    adata = adata.to_memory() if adata.isbacked else adata
-    is_given_turned = genes_in == "rows" and adata is expression
-    return adata.T if is_given_turned or (genes_in is None and is_turned(adata)) else adata
+    if isinstance(expression, str | os.PathLike):
+        return from_file(expression, genes_in, n_matched)
+    return oriented(expression, genes_in)
 
 
 def read_inputs(

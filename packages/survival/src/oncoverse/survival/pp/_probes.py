@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.genes import known_share
-from oncoverse.core.reading import lines_of, parse_table
+from oncoverse.core.reading import parse_table, table_text
 
 from .._input.cells import shown, text_of
 from .._input.genes import grouped
@@ -37,7 +37,7 @@ def _symbols_of(probes: Any, names: list[str]) -> list[str]:
     else:
         table = probes
         if not isinstance(probes, pd.DataFrame):
-            table = parse_table(*lines_of(probes), is_padded=True, id_names=ID_NAMES)
+            table = parse_table(*table_text(probes), is_padded=True, id_names=ID_NAMES)
     columns = [] if is_numbered(table.index) else [names_in(table.index)]
     columns += [names_in(column) for _, column in table.items()]
     known = {spelling for name in names for spelling in (name, name.removeprefix("X"))}
