@@ -1,6 +1,7 @@
 """Cases of bmr: real elements and tracks for reading and counting, a simulated genome for the models."""
 
 import subprocess
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,13 @@ def genome_files(n: int, folder: Path) -> Data:
     mdata = pp.intervals(elements, **HG19)
     blocks = blocks_of(mdata).astype({"chrom": str}).sort_values(["chrom", "start"])
     blocks.to_csv(folder / "blocks.bed", sep="\t", header=False, index=False)
+    windows = blocks.assign(start=(blocks["start"] - 50_000).clip(0), end=blocks["end"] + 50_000)
+    windows.to_csv(folder / "windows.bed", sep="\t", header=False, index=False)
     start = np.arange(n // 10) * 1000
     bins = pd.DataFrame({"chrom": "chr1", "start": start, "end": start + 1000})
     bins["count"] = np.random.default_rng(SEED).poisson(5, len(bins))
     files = {"maf": maf, "bed": bed, "elements": elements, "blocks": folder / "blocks.bed"}
+    files["windows"] = folder / "windows.bed"
     return Data(mdata=mdata, bins=write_table(bins, folder / "bins.tsv"), **files)
 
 
@@ -83,6 +87,17 @@ def bedtools(*arguments: object) -> None:
     subprocess.run(["bedtools", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
+def bedtools_donors(d: Data) -> None:
+    """Mutations, donors and the mutations within 50 kb. `pp.count` also counts in five more windows."""
+
+    def found(*arguments: object) -> pd.DataFrame:
+        command = ["bedtools", "intersect", "-sorted", "-b", d.bed, *map(str, arguments)]
+        return pd.read_table(BytesIO(subprocess.check_output(command)), header=None)
+
+    found("-a", d.blocks, "-wa", "-wb").groupby(3)[7].agg(["size", "nunique"])
+    found("-a", d.windows, "-c").groupby(3)[4].sum()
+
+
 def bioframe_intervals(d: Data) -> None:
     bioframe = peers.bioframe
     elements, regions = (
@@ -127,6 +142,13 @@ CASES = [
         lambda d: pp.count(d.mdata, d.maf),
         SORTED,
         ("bedtools", lambda d: bedtools("intersect", "-sorted", "-c", "-a", d.blocks, "-b", d.bed)),
+    ),
+    Case(
+        "bmr.pp.count, beside donors and local rates",
+        GENOME,
+        lambda d: pp.count(d.mdata, d.maf),
+        SORTED,
+        ("bedtools and pandas", bedtools_donors),
     ),
     Case(
         "bmr.pp.add_features, one track",

@@ -10,7 +10,7 @@ from oncoverse import bmr
 from oncoverse.bmr._blocks import Blocks
 from oncoverse.bmr._genome import as_genome
 from oncoverse.bmr._mutations.checks import check_genes, is_exome
-from oncoverse.core.errors import InputError, OncoverseWarning
+from oncoverse.core.errors import InputError
 
 GENES = Blocks(np.arange(101), np.arange(100) * 50_000 + 10_000, np.arange(100) * 50_000 + 11_500)
 NAMES = np.array([f"G{number}" for number in range(100)])
@@ -115,14 +115,29 @@ def test_exomes_of_a_small_genome_are_recognised():
         assert not is_exome(read(whole[:n_rows], genome), coding)
 
 
-def test_a_mix_of_exomes_and_whole_genomes_is_pointed_out():
-    genome, exomes = {"1": 50_000_000}, in_genes(300)
-    whole = exomes.assign(pos=np.random.default_rng(0).integers(1, 50_000_000, 300), donor=99)
-    message = r"mixes exomes \(10 donors, such as 0\) and whole genomes \(1, such as 99\)"
-    with pytest.warns(OncoverseWarning, match=message):
-        read([exomes.assign(consequence="Silent"), whole.assign(consequence="IGR")], genome)
-    with pytest.warns(OncoverseWarning, match=message):
-        is_exome(read([exomes, whole], genome), GENES)
+@pytest.mark.parametrize("consequences", [("Silent", "IGR"), ("Silent", "."), (".", ".")])
+def test_a_mix_of_exomes_and_whole_genomes_is_refused_or_counted_as_exomes(consequences):
+    genome, exomes = {"1": 50_000_000}, in_genes(400).drop(columns="gene")
+    whole = exomes[:200].assign(pos=np.random.default_rng(0).integers(1, 50_000_000, 200), donor=99)
+    mixed = [exomes.assign(consequence=consequences[0]), whole.assign(consequence=consequences[1])]
+    genes = {"cds": pd.DataFrame({"chrom": 1, "start": GENES.start, "end": GENES.end})}
+    with pytest.raises(
+        InputError, match=r"exomes \(10 donors, such as 0\) and whole genomes \(1, such as 99"
+    ):
+        bmr.pp.build(mixed, genes, genome=genome)
+    mdata = bmr.pp.build(mixed, genes, genome=genome, exome=True)
+    assert (list(mdata.mod), mdata.uns["cohort"]["n_donors"]) == (["cds"], 11)
+
+
+@pytest.mark.parametrize(("n_genomes", "columns"), [(1, []), (1, ["consequence"]), (10, [])])
+def test_a_donor_is_a_hypermutator_by_its_own_territory(shared, n_genomes, columns):
+    exomes = read(shared / "bmr/exome/tcga_laml.maf.gz").to_frame().astype({"donor": str})
+    exomes.loc[::4, "donor"] = "mutator"
+    whole = read(shared / "bmr/wgs/pcawg_Bone-Cart.maf.gz").to_frame()
+    whole = whole.sample(600 * n_genomes, random_state=0).assign(donor=np.arange(600 * n_genomes) % n_genomes)
+    mixed = [part.drop(columns=columns) for part in (exomes, whole)]
+    donors = bmr.io.read_mutations(mixed, genome="hg19", hypermutators=10).donors
+    assert donors.query("status == 'hypermutator'").index.tolist() == ["mutator"]
 
 
 @pytest.mark.parametrize(

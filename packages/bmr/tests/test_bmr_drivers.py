@@ -1,6 +1,6 @@
 """Gene lists, scores against them, and the plots of driver calls."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import mudata
 import numpy as np
@@ -157,6 +157,16 @@ def test_labels_stay_apart_and_the_bulk_is_an_image(plot):
     assert shown[0].get_text() == r"$\odd$"
     assert not any(a.overlaps(b) for a, b in combinations([text.get_window_extent() for text in shown], 2))
     assert plot == "observed_expected" or ax.get_ylim()[1] > 5000
+
+
+def test_chromosomes_are_named_where_there_is_room():
+    calls = random_calls(220) | {"chrom": [f"chr{number % 22 + 1}" for number in range(220)]}
+    ax = bmr.pl.manhattan(with_calls(cds=calls), n_labels=0, ax=axes())
+    for width, least in ((20, 22), (3, 8)):
+        ax.figure.set_size_inches(width, 3)
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert len(boxes) >= least
+        assert all(left.x1 + 3 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_points_lie_where_they_belong():

@@ -3,6 +3,7 @@
 import gzip
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from oncoverse import bmr
@@ -53,9 +54,18 @@ def test_every_way_of_writing_an_element_gives_the_same_blocks(read, text):
 def test_ids_tell_type_and_gene():
     prefixes = ["gc19_pc.cds", "gc19_pc.promCore", "gc19_pc.ss", "lncrna.promCore", "lncrna.ncrna"]
     ids = [f"{prefix}::gencode::G::ENSG1.2" for prefix in prefixes]
-    types, genes = type_and_gene([*ids, "enhancers::chr1:5-9::NA::NA", "TP53", "peak::chr1:5-9"])
-    assert list(types) == ["cds", "promoter", "splice_site", "lncrna_promoter", "lncrna", "enhancer", "", ""]
-    assert list(genes) == ["G"] * 5 + [""] * 3
+    types, genes = type_and_gene(pa.array([*ids, "enhancers::chr1:5-9::NA::NA", "TP53", "peak::chr1:5-9"]))
+    assert types.to_pylist() == [
+        "cds",
+        "promoter",
+        "splice_site",
+        "lncrna_promoter",
+        "lncrna",
+        "enhancer",
+        "",
+        "",
+    ]
+    assert genes.to_pylist() == ["G"] * 5 + [""] * 3
 
 
 @pytest.mark.parametrize(

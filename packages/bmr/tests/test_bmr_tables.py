@@ -152,7 +152,7 @@ def test_bad_tables_stop(tmp_path, response, features, message):
 
 def test_a_streamed_table_names_its_bad_row(tmp_path, monkeypatch):
     monkeypatch.setattr(feature_tables, "STREAMED_BYTES", 0)
-    with pytest.raises(InputError, match=r"x\.tsv.*Row #4.*'high'"):
+    with pytest.raises(InputError, match=r"x\.tsv.*line 4.*'high'"):
         bmr.io.read_tables(RESPONSE, saved(FEATURES.assign(GERP=[1, 2, "high", 4]), tmp_path / "x.tsv"))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oncoverse.bmr._text import read_table, reading, scanning, table_of
+from oncoverse.bmr._text import read_table, reading, scanning, stream, table_of
 from oncoverse.core.errors import InputError
 
 CLEAN = "chrom\tstart\tvalue\nchr1\t1234000\t0.5\nchr2\t100000\t1234.5\nchrX\t7\t\n"
@@ -88,6 +88,15 @@ def test_gzip_may_have_several_members_but_not_be_cut_short(read):
     assert len(read(content, "table.bgz")) == 5003
     with pytest.raises(InputError, match="cut short"):
         read(content[:-100], "table.gz")
+
+
+@pytest.mark.parametrize("delimiter", ["\t", " "])
+def test_a_gzip_bomb_is_refused_wherever_it_lies(read, monkeypatch, delimiter):
+    monkeypatch.setattr(stream, "_FREE_BYTES", 2**20)
+    content = gzip.compress(f"start{delimiter}value\n1{delimiter}2\n".encode())
+    bomb = gzip.compress(f"1{delimiter}{'0' * 1000}\n".encode() * 2000)
+    with pytest.raises(InputError, match="256 times its size"):
+        read(content + bomb, "table.gz")
 
 
 def test_a_dataframe_reads_as_its_file_would():

@@ -1,6 +1,7 @@
 """Intervals made of blocks, such as the exons of a gene. Coordinates are 0-based and half-open."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +26,14 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
-    @property
+    @cached_property
     def owner(self) -> Ints:
         return np.repeat(np.arange(len(self)), np.diff(self.indptr))
+
+    def where(self, is_kept: NDArray[np.bool_]) -> Blocks:
+        indptr = np.cumulative_sum(np.diff(self.indptr)[is_kept], dtype=np.int64, include_initial=True)
+        is_own = is_kept[self.owner]
+        return Blocks(indptr, self.start[is_own], self.end[is_own])
 
     def total(self, per_block: NDArray[np.integer | np.floating]) -> NDArray[np.float64]:
         """Add up a value of each block, by interval."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -82,12 +82,18 @@ class Genome:
 
     def codes(self, names: Iterable[object]) -> NDArray[np.int32]:
         """Give each name's place in `chroms`, however it is spelt, or -1."""
+        if isinstance(getattr(names, "dtype", None), pd.CategoricalDtype):
+            labels = pd.Categorical(names)  # type: ignore[call-overload]
+            return np.append(self.codes(labels.categories.tolist()), np.int32(-1))[labels.codes]
+        code_of = cache(lambda name: self._places.get(plain_chrom(name), -1))
+        return np.fromiter(map(code_of, names), np.int32)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
         known = {plain_chrom(name): code for code, name in enumerate(self.chroms)}
         if self.is_human or ("22" in known and "23" not in known):
             known |= {number: known.get(name, -1) for number, name in (("23", "X"), ("24", "Y"))}
-        labels = pd.Categorical(names)  # type: ignore[call-overload]
-        lookup = [known.get(plain_chrom(label), -1) for label in labels.categories]
-        return np.array([*lookup, -1], dtype=np.int32)[labels.codes]
+        return known
 
 
 def _from_table(table: TextTable) -> Genome:

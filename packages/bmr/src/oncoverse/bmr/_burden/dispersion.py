@@ -83,11 +83,15 @@ def rate_dispersion(
     counts: Ints, null: Null, lengths: Floats, powers: Sequence[float] = LENGTH_POWERS
 ) -> Floats:
     """Give each interval's variance of true over expected rate: a posterior mean plus one deviation."""
-    likelihood = _Likelihood(counts, null, lengths)
+    return _dispersion(_Likelihood(counts, null, lengths), lengths, powers)
+
+
+def _dispersion(likelihood: _Likelihood, lengths: Floats, powers: Sequence[float]) -> Floats:
     shortness = np.clip(np.median(lengths) / lengths, 1 / 30, 10)
+    sample = shortness[likelihood.rows]
 
     def log_posterior(log_dispersion: float, power: float) -> float:
-        as_passenger = likelihood.as_passenger(np.exp(log_dispersion) * shortness[likelihood.rows] ** power)
+        as_passenger = likelihood.as_passenger(np.exp(log_dispersion) * sample**power)
         return likelihood.total(as_passenger) - ((log_dispersion - _PRIOR_CENTRE) / _PRIOR_SD) ** 2 / 2
 
     evidence, bounds = [], []
@@ -113,7 +117,8 @@ def error_mixture(counts: Ints, null: Null, lengths: Floats) -> list[tuple[float
     Dense cohorts show a second kind: a few intervals, such as those near centromeres, are modelled far worse
     than the rest. One dispersion would make hits of them.
     """
-    single, likelihood = rate_dispersion(counts, null, lengths), _Likelihood(counts, null, lengths)
+    likelihood = _Likelihood(counts, null, lengths)
+    single = _dispersion(likelihood, lengths, LENGTH_POWERS)
     sample = single[likelihood.rows]
     narrow = [likelihood.as_passenger(factor * sample) for factor in _NARROWINGS]
     wide = [likelihood.as_passenger(sample + extra) for extra in _WIDENINGS]

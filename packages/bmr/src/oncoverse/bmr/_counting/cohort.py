@@ -1,6 +1,7 @@
 """All that is counted for one cohort, as arrays."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -89,19 +90,22 @@ def count_cohort(
     )
     counts = Counts({}, {}, {}, fates, unobserved)
 
-    def count(kind: str) -> None:
+    def count_around(kind: str) -> None:
+        flanks = () if is_exome else surroundings.flanks(blocks[kind], background, genome)
+        counts.matrices[kind] = dict(zip(MATRICES, flanks, strict=False))
+
+    def count_inside(kind: str) -> None:
         own = blocks[kind]
         counts.columns[kind] = sites.tally(own, np.empty(len(table), dtype=bool)) | {
             "length": _observed_length(own, unobserved, is_element=kind != INTERGENIC),
             "local_rate": surroundings.local_rate(own, everything, genome),
         }
-        flanks = () if is_exome else surroundings.flanks(own, background, genome)
-        counts.matrices[kind] = dict(zip(MATRICES, flanks, strict=False))
         if kind != INTERGENIC:
             interval, rows = sites.pairs(own)
             counts.listings[kind] = _listing(table.take(rows), names[kind], interval, genome)
 
-    list(ordered_map(count, sorted(blocks, key=lambda kind: -len(blocks[kind].start)), threads))
+    jobs = product(sorted(blocks, key=lambda kind: -len(blocks[kind].start)), (count_around, count_inside))
+    list(ordered_map(lambda job: job[1](job[0]), jobs, threads))
     return counts
 
 

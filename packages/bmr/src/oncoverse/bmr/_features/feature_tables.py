@@ -1,9 +1,9 @@
 """Read tables of features by `binID` a slab at a time, into one float32 matrix."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from oncoverse.core.errors import InputError
-from oncoverse.core.reading import DAMAGED, find_layout, is_gzipped
+from oncoverse.core.reading import DAMAGED, Layout, find_layout
 
 from .._cohort import Mask
-from .._text import TextTable, local_file, plain_name, read_table, table_of
+from .._text import TextTable, local_file, plain_name, read_rows, rows_of, table_of
 from . import hdf5
 from .overlaps import Values
 
@@ -68,33 +68,32 @@ def _frame_slabs(frame: pd.DataFrame) -> Slabs:
         yield _slab_of(table_of(with_ids(frame.iloc[top : top + FRAME_ROWS]), "features"))
 
 
-def _text_slabs(path: Path) -> Slabs:
-    if path.stat().st_size <= STREAMED_BYTES:
-        yield _slab_of(read_table(path, is_header=_has_ids, what=WHAT))
+def _text_slabs(layout: Layout) -> Slabs:
+    if (path := layout.path).stat().st_size <= STREAMED_BYTES:
+        yield _slab_of(read_rows(layout))
         return
-    layout = find_layout(path, _has_ids, WHAT)
     key, columns = id_column(layout.names), _features(layout.names)
     types = {key: pa.string()} | dict.fromkeys(columns, pa.float32())
     try:
-        with pa.OSFile(str(path)) as file:
+        with rows_of(layout) as rows:
             batches = pyarrow.csv.open_csv(
-                pa.CompressedInputStream(file, "gzip") if is_gzipped(path) else file,
+                rows.stream,
                 # On one thread, an error names its row.
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=BLOCK_BYTES,
-                    skip_rows=len(layout.above),
-                    column_names=layout.names,
-                ),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=layout.names),
                 pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
                 pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-            for batch in batches:
+            for batch in rows.limited(batches):
                 ids = TextTable([key], [pa.chunked_array([batch[key]])], str(path)).strings(key)
                 yield ids.to_pylist(), batch.drop_columns(key).to_tensor(null_to_nan=True).to_numpy()
+    except InputError:
+        raise
     except DAMAGED as error:
+        problem = re.sub(
+            r"Row #(\d+)", lambda row: f"line {int(row[1]) + len(layout.above)}", str(error)[:200]
+        )
         raise InputError(
-            f"{path} cannot be read: {str(error)[:200]}. A table of this size must hold plain numbers."
+            f"{path} cannot be read: {problem}. A table of this size must hold plain numbers."
         ) from None
 
 
@@ -105,14 +104,8 @@ def open_table(source: object) -> FeatureTable:
     elif h5py.is_hdf5(path := local_file(source, WHAT).absolute()):
         table = FeatureTable(str(path), hdf5.read_columns(path), hdf5.read_slabs(path))
     else:
-        try:
-            table = FeatureTable(
-                str(path), _features(find_layout(path, _has_ids, WHAT).names), _text_slabs(path)
-            )
-        except InputError:
-            raise
-        except DAMAGED as error:
-            raise InputError(f"{path} cannot be read as {WHAT}: {error}. It may be damaged.") from None
+        layout = find_layout(path, _has_ids, WHAT)
+        table = FeatureTable(str(path), _features(layout.names), _text_slabs(layout))
     if not table.columns:
         raise InputError(f"{table.source} has no column of features. Give some, or leave the table out.")
     if repeated := [name for name, count in Counter(table.columns).items() if count > 1]:

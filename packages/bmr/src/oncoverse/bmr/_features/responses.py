@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from oncoverse.core.errors import InputError
 
 from .._blocks import Ints
 from .._cohort import INTERGENIC
 from .._inputs import each
-from .._regions.names import UNNAMED_TYPE, type_and_gene, type_named
+from .._regions.names import UNNAMED_TYPE, or_else, renamed, type_and_gene, type_named
 from .._text import TextTable, plain_name, read_table, table_of
 from .feature_tables import id_column, with_ids
 
@@ -57,16 +58,18 @@ def _read(source: Any, kind: str, n_donors: int | None) -> tuple[pd.DataFrame, i
     elif n_donors is None:
         raise InputError(f"{table.source} lacks the column N, the size of the cohort. Give it as n_donors=.")
 
-    ids = pd.Index(table.strings(key := id_column(table.names)).to_pandas(), dtype="str")
+    written = table.strings(key := id_column(table.names))
+    ids = pd.Index(written.to_pandas(), dtype="str")
     table.refuse(ids == "", key, "but every row needs an id")
     table.refuse(ids.duplicated(), key, "as in an earlier row. Keep one")
-    types, genes = type_and_gene(ids)
+    types, genes = type_and_gene(written)
     if "type" in column:
-        stated = table.text(column["type"]).map(type_named).to_numpy(object)
-        types = np.where(stated == "", types, stated)
+        types = or_else(renamed(table.strings(column["type"]), type_named), types)
     if "gene" in column:
-        genes = table.strings(column["gene"]).to_numpy(zero_copy_only=False)
-    rows = pd.DataFrame({"type": type_named(kind) if kind else types, "gene": genes}, index=ids, dtype="str")
+        genes = table.strings(column["gene"])
+    rows = pa.table({"type": types, "gene": genes}).to_pandas().set_axis(ids)
+    if kind:
+        rows["type"] = type_named(kind)
     is_test = not isinstance(source, pd.DataFrame) and Path(source).name.lower().startswith("test_y")
     rows.loc[rows["type"] == "", "type"] = UNNAMED_TYPE if is_test else INTERGENIC
     rows.loc[rows["type"].str.lower() == INTERGENIC, "type"] = INTERGENIC

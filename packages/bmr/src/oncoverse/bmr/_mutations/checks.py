@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from oncoverse.core.errors import InputError
 
 from .._blocks import Blocks
+from .._regions.algebra import Regions
 from .builds import REMEDY
 from .cohort import Mutations
 from .consequences import NONCODING
-from .mixtures import warn_of_mixed_places
+from .mixtures import refuse_mix
 from .slices import thinned
 from .territory import sees_only_genes
 
@@ -24,8 +25,7 @@ _MIN_TELLING = 20
 
 def is_exome(mutations: Mutations, coding: Blocks | None) -> bool:
     """Whether little but genes was sequenced. `coding` may be only some of the genes."""
-    if coding is not None:
-        warn_of_mixed_places(mutations.table, mutations.donors["n_mutations"], coding)
+    refuse_mix(mutations.table, coding)
     return sees_only_genes(mutations.table, mutations.genome, coding)
 
 
@@ -42,14 +42,6 @@ def _worst_group(is_wrong: NDArray[np.bool_], donor: pd.Series, share: float, le
     return None
 
 
-def _is_within(
-    position: NDArray[np.int64], start: NDArray[np.int64], end: NDArray[np.int64]
-) -> NDArray[np.bool_]:
-    order = np.argsort(start)
-    before = np.searchsorted(start[order], position, side="right") - 1
-    return (before >= 0) & (position < np.maximum.accumulate(end[order])[before])
-
-
 def check_genes(
     mutations: Mutations, blocks: Blocks, genes: Sequence[str] | NDArray[Any], *, is_coding: bool = True
 ) -> None:
@@ -60,6 +52,8 @@ def check_genes(
     """
     table = mutations.table
     gene = table["gene"].cat
+    if not any(gene.categories):
+        return
     names = pd.Index(np.asarray(genes), dtype="str")
     known = gene.categories.intersection(names).drop("", errors="ignore")
     if not len(known):
@@ -72,12 +66,12 @@ def check_genes(
     table = table.iloc[rows[thinned(len(rows))]]
     start, end, owner = blocks.start[owner >= 0], blocks.end[owner >= 0], owner[owner >= 0]
     if not has_changes:
-        table = table[_is_within(table["position"].to_numpy(), start, end)]
+        table = table[Regions.union(start, end).holds(table["position"].to_numpy())]
 
     stride = mutations.genome.offsets[-1] + 2 * _GENE_MARGIN  # Each gene gets an axis of its own.
     margin = _EXON_MARGIN if has_changes else _GENE_MARGIN
     position = table["position"].to_numpy() + stride * label[table["gene"].cat.codes]
-    is_wrong = ~_is_within(position, start + stride * owner - margin, end + stride * owner + margin)
+    is_wrong = ~Regions.union(start + stride * owner - margin, end + stride * owner + margin).holds(position)
     if group := _worst_group(is_wrong, table["donor"], 0.5, _MIN_TELLING):
         raise InputError(
             f"The input's gene column disagrees with the elements for {group}. The mutations and the "

@@ -151,10 +151,11 @@ def table_of(
         )
 
     change = in_order(calls.change).codes
-    alleles = calls.change.categories.str.replace(">", " ")
-    ref, alt = alleles.str.replace(" .*", "", regex=True), alleles.str.replace(".* ", "", regex=True)
-    is_snv = np.asarray(alleles.str.fullmatch(r"\w \w"), bool)
-    length = ref.str.len().to_numpy(np.int64)
+    ref, alt = ([text.split(">")[side] for text in calls.change.categories.tolist()] for side in (0, 1))
+    is_snv = np.array(
+        [len(old + new) == 2 and "-" not in old + new for old, new in zip(ref, alt, strict=True)], bool
+    )
+    length = np.array(list(map(len, ref)), np.int64)
     end = taken(length, change, threads)
     end += position
     donors = taken(donor.codes, taken(calls.sample, rows, threads), threads)

@@ -18,8 +18,9 @@ _MAX_DENSE_PAIRS = 2**22
 
 def labelled(codes: NDArray[np.integer], names: Any, threads: int = 1) -> Labels:
     """Give `names[code]` for each code. Names may repeat; the categories come out sorted."""
-    lookup: Labels = pd.Categorical(pd.Index(names, dtype="str"))
-    return pd.Categorical.from_codes(taken(lookup.codes, codes, threads), dtype=lookup.dtype, validate=False)
+    lookup, categories = pd.Index(names, dtype="str").factorize(sort=True)
+    lookup = lookup.astype(np.min_scalar_type(-len(categories) - 2))
+    return pd.Categorical.from_codes(taken(lookup, codes, threads), categories, validate=False)
 
 
 def marked(labels: Labels, marks: Any) -> NDArray[np.bool_]:

@@ -1,16 +1,17 @@
-"""Warn of cohorts whose donors are not alike, or not independent."""
+"""Find cohorts whose donors are not alike, or not independent."""
 
 import warnings
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from oncoverse.core.errors import OncoverseWarning
+from oncoverse.core.errors import InputError, OncoverseWarning
 
-from .._blocks import Blocks
+from .._blocks import Blocks, Ints
+from .._cohort import Mask
+from .._regions.algebra import Regions, ranges
 from .consequences import NONCODING, UNKNOWN
-from .slices import tally, thinned
+from .slices import tally
 
 _FEWEST_SHARED = 10
 
@@ -41,39 +42,38 @@ def warn_of_twins(table: pd.DataFrame) -> None:
         )
 
 
-def _warn_of_mix(n_coding: NDArray[np.int64], n_all: NDArray[np.int64], names: pd.Index) -> None:
-    is_exome = n_coding >= np.maximum(10, 0.3 * n_all)
-    is_genome = (n_all >= 100) & (n_coding < 0.05 * n_all)
+def _coding_counts(table: pd.DataFrame, counts: Ints, coding: Blocks | None) -> tuple[Ints, Ints]:
+    """Each donor's coding mutations, and those that could be judged: by consequence, or else by place."""
+    donor, rank = table["donor"].array.codes, table["consequence"].array.codes
+    n_coding, n_known = (tally(donor[rank < top], len(counts)) for top in (NONCODING, UNKNOWN))
+    is_annotated = 2 * n_known > counts
+    if coding is None or is_annotated.all():
+        return n_coding * is_annotated, n_known * is_annotated
+    stretches = Regions.covering(coding)
+    rows = ranges(*np.searchsorted(table["position"].to_numpy(), [stretches.start, stretches.end]))[1]
+    return np.where(is_annotated, n_coding, tally(donor[rows], len(counts))), np.where(
+        is_annotated, n_known, counts
+    )
+
+
+def _kinds(n_coding: Ints, n_all: Ints) -> tuple[Mask, Mask]:
+    return n_coding >= np.maximum(10, 0.3 * n_all), (n_all >= 100) & (n_coding < 0.05 * n_all)
+
+
+def exomes_and_genomes(table: pd.DataFrame, counts: Ints) -> tuple[Mask, Mask]:
+    """Mark the donors whose consequences show them to be either. `counts` has each donor's mutations."""
+    return _kinds(*_coding_counts(table, counts, None))
+
+
+def refuse_mix(table: pd.DataFrame, coding: Blocks | None) -> None:
+    """With exomes among whole genomes, whatever lies near an exon would seem to have an excess."""
+    donor = table["donor"].array
+    n_coding, n_all = _coding_counts(table, tally(donor.codes, len(donor.categories)), coding)
+    is_exome, is_genome = _kinds(n_coding, n_all)
     if is_genome.any() and n_coding[is_exome].sum() > 0.05 * n_coding.sum():
-        warnings.warn(
-            f"The cohort mixes exomes ({is_exome.sum():,} donors, such as {names[is_exome][0]}) and whole "
-            f"genomes ({is_genome.sum():,}, such as {names[is_genome][0]}). One background and one limit for "
-            "hypermutators cannot fit both. Analyse them apart, by passing each group as samples.",
-            OncoverseWarning,
-            stacklevel=5,
+        exomes, genomes = donor.categories[is_exome], donor.categories[is_genome]
+        raise InputError(
+            f"The cohort mixes exomes ({len(exomes):,} donors, such as {exomes[0]}) and whole genomes "
+            f"({len(genomes):,}, such as {genomes[0]}), which one background cannot fit. Pass exome=True to "
+            "test the coding elements in all donors, or analyse each group apart by passing it as samples."
         )
-
-
-def _is_annotated(table: pd.DataFrame) -> bool:
-    rank = table["consequence"].array.codes[thinned(len(table))]
-    return 2 * int(np.count_nonzero(rank != UNKNOWN)) > len(rank)
-
-
-def warn_of_mixed_consequences(table: pd.DataFrame) -> None:
-    if _is_annotated(table):
-        donor, rank = table["donor"].array, table["consequence"].array.codes
-        n_coding, n_known = (
-            tally(donor.codes[rank < top], len(donor.categories)) for top in (NONCODING, UNKNOWN)
-        )
-        _warn_of_mix(n_coding, n_known, donor.categories)
-
-
-def warn_of_mixed_places(table: pd.DataFrame, counts: pd.Series, coding: Blocks) -> None:
-    """The same for mutations without consequences. `counts` has each donor's."""
-    if not _is_annotated(table):
-        donor = table["donor"].array
-        first, stop = np.searchsorted(table["position"].to_numpy(), [coding.start, coding.end])
-        sizes = stop - first
-        rows = np.arange(sizes.sum()) + np.repeat(stop - sizes.cumsum(), sizes)
-        n_coding = tally(donor.codes[rows], len(donor.categories))
-        _warn_of_mix(n_coding, counts[donor.categories].to_numpy(), donor.categories)

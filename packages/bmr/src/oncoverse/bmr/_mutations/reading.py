@@ -11,7 +11,7 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 from .calls import FATES, Calls, Fate, Options
 from .cohort import INCLUDED, Mutations, distinct, ledger_of, merge, table_of
 from .hypermutators import find_hypermutators
-from .mixtures import warn_of_mixed_consequences, warn_of_twins
+from .mixtures import warn_of_twins
 from .samples import assign_donors
 from .slices import tally
 from .sources import read_calls
@@ -30,9 +30,8 @@ def _checked_ledger(calls: Calls, options: Options) -> pd.DataFrame:
         }
         raise InputError(f"No mutation is left: {account}.{''.join(hints.get(fate, '') for fate in n_rows)}")
     suspects = [Fate.NO_SEQUENCE, Fate.UNCHANGED]
-    if (
-        options.genome.is_human and len(options.genome.chroms) >= 22
-    ):  # A part of a genome is chosen on purpose.
+    # A part of a genome is chosen on purpose.
+    if options.genome.is_human and len(options.genome.chroms) >= 22:
         suspects.append(Fate.OFF_GENOME)
     for fate in map(FATES.__getitem__, suspects):
         if n_rows.get(fate, 0) > max(10, _SUSPECT_SHARE * sum(n_rows.values())):
@@ -49,22 +48,28 @@ def read_cohort(
     sequenced_mb: float | None,
 ) -> Mutations:
     calls = merge(read_calls(mutations, options))
-    samples = assign_donors(calls.samples[["sample", "donor"]], sheet, calls.cohort_columns)
+    samples = assign_donors(calls.samples, sheet, calls.cohort_columns)
     is_listed = samples["is_listed"].to_numpy()
     if not is_listed.all():
         calls.leave_out(~is_listed[calls.sample], Fate.NOT_IN_SHEET)
-    donor = pd.Categorical(samples["donor"].where(is_listed))
+    code, names = pd.factorize(samples["donor"], sort=True)
+    is_included = np.bincount(code, is_listed) > 0
+    codes = np.where(is_listed, is_included.cumsum()[code] - 1, -1)
+    donor = pd.Categorical.from_codes(codes, names[is_included], validate=False)
     table = table_of(calls, *distinct(calls, donor.codes, options.threads), donor, options.threads)
-    warn_of_mixed_consequences(table)
-    counts = tally(table["donor"].cat.codes.to_numpy(), len(donor.categories))
+    counts = tally(table["donor"].array.codes, len(donor.categories))
 
     # A donor's samples that the sheet leaves out do not count as theirs.
-    is_relevant = is_listed | (donor.categories.get_indexer(pd.Index(samples["donor"])) < 0)
-    donors = samples[is_relevant].groupby("donor")["sample"].nunique().to_frame("n_samples")
-    donors.insert(0, "n_mutations", pd.Series(counts, donor.categories).reindex(donors.index, fill_value=0))
-    donors["status"] = np.where(
-        donor.categories.get_indexer(donors.index) >= 0, INCLUDED, "not in the sample sheet"
-    )
+    is_relevant = is_listed | ~is_included[code]
+    pairs = np.unique_values((samples["sample"].array.factorize()[0] * len(names) + code)[is_relevant])
+    n_mutations = np.zeros(len(names), np.int64)
+    n_mutations[is_included] = counts
+    columns = {
+        "n_mutations": n_mutations,
+        "n_samples": np.bincount(pairs % len(names)),
+        "status": pd.array(["not in the sample sheet", INCLUDED], "str").take(is_included.astype(int)),
+    }
+    donors = pd.DataFrame(columns, names.rename("donor"))
 
     if per_mb is not None and len(table):
         is_over = find_hypermutators(table, counts, options.genome, per_mb, sequenced_mb)

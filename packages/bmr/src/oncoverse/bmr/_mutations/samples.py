@@ -17,15 +17,18 @@ from .._text import NoHeaderError, TextTable, plain_name, read_table, table_of
 from .columns import COHORT_NAMES, roles_of
 from .labels import BLANKS
 
-TCGA_DONOR = r"TCGA[-.][0-9A-Za-z]{2}[-.][0-9A-Za-z]{4}"
+TCGA_DONOR = re.compile(r"TCGA[-.][0-9A-Za-z]{2}[-.][0-9A-Za-z]{4}")
 _TCGA_LEVELS = (16, 15, 12)  # A sheet may name the vial, the sample or the participant of an aliquot.
 _MANY_ABSENT = 10  # Fewer donors than this may well have had no mutation.
 _logger = logging.getLogger("oncoverse")
 
 
-def _donors(samples: pd.DataFrame) -> pd.Series:
-    by_name = samples["sample"].str.replace(f"^({TCGA_DONOR}).*", r"\1", regex=True)
-    return samples["donor"].mask(samples["donor"] == "", by_name)
+def _donor(sample: str, stated: str) -> str:
+    return stated or (match[0] if (match := TCGA_DONOR.match(sample)) else sample)
+
+
+def _donors(samples: pd.DataFrame) -> list[str]:
+    return list(map(_donor, samples["sample"].tolist(), samples["donor"].tolist(), strict=True))
 
 
 def _sheet_table(sheet: Any, donor_key: str | None) -> TextTable:
@@ -80,7 +83,7 @@ def _sheet_rows(samples: pd.DataFrame, sheet: pd.DataFrame) -> list[int]:
     by_sample = {name: row for row, name in enumerate(sheet["sample"]) if name}
 
     def find(name: str) -> int:
-        keys = [name, *(name[:n] for n in _TCGA_LEVELS)] if re.match(TCGA_DONOR, name) else [name]
+        keys = [name, *(name[:n] for n in _TCGA_LEVELS)] if TCGA_DONOR.match(name) else [name]
         return next((by_sample[key] for key in keys if key in by_sample), -1)
 
     rows = list(map(find, samples["sample"]))
@@ -121,16 +124,17 @@ def assign_donors(samples: pd.DataFrame, sheet: pd.DataFrame | None, shared: Col
 
     `shared` is the columns of COHORT_NAMES that the mutations have.
     """
-    stated = samples["donor"].mask(samples["donor"] == "")  # One file may state what another leaves out.
-    stated = stated.fillna(stated.groupby(samples["sample"]).transform("first")).fillna("")
-    samples = samples.assign(donor=_donors(samples.assign(donor=stated)), is_listed=True)
+    pairs = list(zip(samples["sample"].tolist(), samples["donor"].tolist(), strict=True))
+    stated = {sample: donor for sample, donor in reversed(pairs) if donor}  # Another file may leave it out.
+    donors = [_donor(sample, donor or stated.get(sample, "")) for sample, donor in pairs]
+    samples = pd.DataFrame({"sample": samples["sample"], "donor": pd.array(donors, "str"), "is_listed": True})
     if sheet is None:
         return samples
     rows = np.array(_sheet_rows(samples, sheet), dtype=int)
     is_listed = rows >= 0
     if not is_listed.any():
         raise InputError(
-            f"samples names none of the mutations' samples or donors: it has {_donors(sheet)[:3].tolist()}, "
+            f"samples names none of the mutations' samples or donors: it has {_donors(sheet)[:3]}, "
             f"and they have {samples['sample'][:3].tolist()}. Use the same identifiers in both."
         )
     given = sheet["donor"].to_numpy()[rows[is_listed]]

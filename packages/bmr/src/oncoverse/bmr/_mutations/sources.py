@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import pandas as pd
 from oncoverse.core.compute import ordered_map, progress
 from oncoverse.core.errors import InputError
 
+from .._inputs import each
 from .._text import NoHeaderError, find_layout, local_file
 from . import tables, vcf
 from .calls import Calls, Options
@@ -20,33 +20,21 @@ from .vcf_samples import check_names
 
 type Source = tuple[Path | pd.DataFrame, str | None]  # With the sample's name, where the user gave one.
 
+_NAME = re.compile(r"(?i)[^.].*\.(vcf|maf)(\.b?gz)?")
 _WHAT = "mutations (a MAF, a VCF, or a table with chrom, pos, ref, alt and donor)"
 
 
-def _sources(mutations: Any, name: str | None = None) -> Iterator[Source]:
-    if isinstance(mutations, pd.DataFrame):
-        yield mutations, name
-    elif isinstance(mutations, Mapping):
-        for key, value in mutations.items():
-            yield from _sources(value, str(key))
-    elif pd.api.types.is_list_like(mutations):
-        for value in mutations:
-            yield from _sources(value, name)
-    elif (
-        isinstance(mutations, str | os.PathLike)
-        and mutations
-        and (folder := Path(mutations).expanduser()).is_dir()
+def _files(source: Any) -> list[Path | pd.DataFrame]:
+    if isinstance(source, pd.DataFrame):
+        return [source]
+    if not (
+        isinstance(source, str | os.PathLike) and source and (folder := Path(source).expanduser()).is_dir()
     ):
-        files = [
-            file
-            for file in sorted(folder.iterdir())
-            if re.fullmatch(r"(?i)[^.].*\.(vcf|maf)(\.b?gz)?", file.name)
-        ]
-        if not files:
-            raise InputError(f"The folder {folder} holds no .vcf or .maf files. Pass the files in a list.")
-        yield from _sources(files, name)
-    else:
-        yield local_file(mutations, _WHAT), name
+        return [local_file(source, _WHAT)]
+    files = [file for file in sorted(folder.iterdir()) if _NAME.fullmatch(file.name)]
+    if not files:
+        raise InputError(f"The folder {folder} holds no .vcf or .maf files. Pass the files in a list.")
+    return [local_file(file, _WHAT) for file in files]
 
 
 def _read(source: Source, options: Options) -> Calls:
@@ -66,7 +54,7 @@ def _read(source: Source, options: Options) -> Calls:
 
 
 def read_calls(mutations: Any, options: Options) -> list[Calls]:
-    sources = list(_sources(mutations))
+    sources = [(file, name or None) for source, name in each(mutations) for file in _files(source)]
     if not sources:
         raise InputError(f"The list of files is empty. Give {_WHAT}.")
     if len(sources) == 1:

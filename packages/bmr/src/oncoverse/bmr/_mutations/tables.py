@@ -95,16 +95,13 @@ def _samples(
         codes, names, donors = distinct_pairs(sample, table.text(roles["donor"]))
     if name is not None and not names:
         names, donors = [name], [""]
-    samples = pd.DataFrame({"sample": names, "donor": donors}, dtype="str")
-    samples = samples.mask(samples.isin(BLANKS), "")
-    if (
-        not donor_key and plain_name(roles.get("donor")) == "caseid"
-    ):  # The GDC's is a UUID: a barcode says more.
-        samples.loc[samples["sample"].str.match(TCGA_DONOR), "donor"] = ""
-    samples["sample"] = samples["sample"].mask(samples["sample"] == "", samples["donor"])
-    if (is_nameless := (samples["sample"] == "").to_numpy()).any():
-        table.refuse(is_nameless[codes], column, "but each mutation needs a sample or a donor")
-    return codes, samples
+    names, donors = (["" if cell in BLANKS else cell for cell in cells] for cells in (names, donors))
+    if not donor_key and plain_name(roles.get("donor")) == "caseid":  # The GDC's is a UUID.
+        donors = ["" if TCGA_DONOR.match(name) else donor for name, donor in zip(names, donors, strict=True)]
+    names = [name or donor for name, donor in zip(names, donors, strict=True)]
+    if "" in names:
+        table.refuse((np.array(names) == "")[codes], column, "but each mutation needs a sample or a donor")
+    return codes, pd.DataFrame({"sample": names, "donor": donors}, dtype="str")
 
 
 def _calls(

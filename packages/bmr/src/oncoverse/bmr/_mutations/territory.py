@@ -11,11 +11,13 @@ from oncoverse.core.errors import OncoverseWarning
 
 from .._blocks import Blocks
 from .._genome import Genome, as_genome
+from .._regions.algebra import Regions
 from .builds import REMEDY
 from .consequences import NONCODING, UNKNOWN
 from .slices import thinned
 
 EXOME_BASES = 38_000_000
+CLEAR_EVIDENCE = 5  # In log odds.
 _HUMAN_CODING_SHARE = 0.012
 _MARGIN = 50  # Capture reaches this far past an exon.
 _MIN_EXCESS = 0.3  # Whole genomes are near 0, and exomes from 0.5 to 1.
@@ -29,26 +31,25 @@ def _is_enriched(is_coding: NDArray[np.bool_], by_chance: float) -> bool:
     return bool(is_large and bdtrc(n_coding - 1, n_rows, by_chance) < 1e-3)
 
 
+def _by_chromosome(position: NDArray[np.int64], genome: Genome) -> NDArray[np.intp]:
+    return np.diff(np.searchsorted(position, genome.offsets))
+
+
 def _near(position: NDArray[np.int64], blocks: Blocks, genome: Genome) -> tuple[NDArray[np.bool_], float]:
     """Mark the positions in or next to blocks. Also give those blocks' share of the mutated chromosomes."""
-    order = np.argsort(blocks.start)
-    start, reach = blocks.start[order] - _MARGIN, np.maximum.accumulate(blocks.end[order]) + _MARGIN
-    before = np.searchsorted(start, position, side="right") - 1
-    new_bases = reach - np.maximum(start, np.r_[0, reach[:-1]])
-    chroms = np.flatnonzero(np.bincount(genome.chrom_at(position)))
-    share = (
-        new_bases[np.isin(genome.chrom_at(blocks.start[order]), chroms)].sum() / genome.sizes[chroms].sum()
-    )
-    return (before >= 0) & (position < reach[before]), min(share, 1)
+    near = Regions.union(np.maximum(blocks.start - _MARGIN, 0), blocks.end + _MARGIN)
+    is_mutated = _by_chromosome(position, genome) > 0
+    bases = np.diff(near.bases_before(genome.offsets))
+    return near.holds(position), min(bases[is_mutated].sum() / genome.sizes[is_mutated].sum(), 1)
 
 
-def _gene_rich_evidence(position: NDArray[np.int64], genome: Genome) -> float:
+def gene_rich_evidence(position: NDArray[np.int64], genome: Genome) -> float:
     """The log odds that mutations fall on human chromosomes by coding bases, and not by size."""
     if not genome.is_human:
         return 0
     code = genome.codes(as_genome(genome.name).chroms[:22])
     sites = position[np.diff(position, prepend=-1) > 0]
-    counts = np.bincount(genome.chrom_at(sites), minlength=len(genome.chroms))[code]
+    counts = _by_chromosome(sites, genome)[code]
     is_seen = (code >= 0) & (counts > 0)
     if is_seen.sum() < 10:  # The input may be cut down to a few regions.
         return 0
@@ -70,7 +71,7 @@ def _is_bunched(table: pd.DataFrame, genome: Genome) -> bool:
 
 def sees_only_genes(table: pd.DataFrame, genome: Genome, coding: Blocks | None) -> bool:
     rows = thinned(len(table))
-    position, rank = table["position"].to_numpy()[rows], table["consequence"].cat.codes.to_numpy()[rows]
+    position, rank = table["position"].to_numpy()[rows], table["consequence"].array.codes[rows]
     by_chance, has_all_genes = _HUMAN_CODING_SHARE, False
     if coding is not None and len(coding.start):
         is_near, share = _near(position, coding, genome)
@@ -80,7 +81,7 @@ def sees_only_genes(table: pd.DataFrame, genome: Genome, coding: Blocks | None) 
         has_all_genes = (coding.end - coding.start).sum() > EXOME_BASES / 2
     if np.mean(rank != UNKNOWN) > 0.5:
         return _is_enriched(rank < NONCODING, by_chance)
-    if abs(evidence := _gene_rich_evidence(position, genome)) < 5:
+    if abs(evidence := gene_rich_evidence(position, genome)) < CLEAR_EVIDENCE:
         return not has_all_genes and _is_bunched(table, genome)
     if evidence > 0 and has_all_genes:
         warnings.warn(

@@ -11,7 +11,7 @@ from oncoverse.core.errors import InputError, OncoverseWarning
 
 from .samples import TCGA_DONOR
 
-_NORMAL = re.compile(rf"(?i)(.*[\W_])?(normal|germline|control)\d*([\W_].*)?|{TCGA_DONOR}[-.]1\d.*")
+_NORMAL = re.compile(rf"(?i)(.*[\W_])?(normal|germline|control)\d*([\W_].*)?|{TCGA_DONOR.pattern}[-.]1\d.*")
 _ROLE = re.compile(r"(?i)((tumou?r|primary|cancer|sample|unknown|none|default|dna|bam|variant)[\W_]*)+|t")
 # The words of a path that callers add, and that differ between the files of one sample.
 _STAGE = re.compile(

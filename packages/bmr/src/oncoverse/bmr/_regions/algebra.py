@@ -67,6 +67,9 @@ class Regions:
         passed = self._ends.count_below(positions)
         return self._before[passed] + np.maximum(positions - self._next_start[passed], 0)
 
+    def holds(self, positions: Ints) -> NDArray[np.bool_]:
+        return self._next_start[np.searchsorted(self.end, positions, side="right")] <= positions
+
     def complement(self) -> Regions:
         return Regions(np.append(-1, self.end), self._next_start)
 
@@ -101,9 +104,3 @@ def cut(blocks: Blocks, regions: Regions) -> Blocks:
     start = np.maximum(blocks.start[block], regions.start[region])
     end = np.minimum(blocks.end[block], regions.end[region])
     return Blocks(running_total(stop - first)[blocks.indptr], start, end)
-
-
-def without_empty(blocks: Blocks) -> tuple[Blocks, NDArray[np.bool_]]:
-    """Drop the intervals that have no block, and tell which were kept."""
-    is_kept = np.diff(blocks.indptr) > 0
-    return Blocks(blocks.indptr[np.append(True, is_kept)], blocks.start, blocks.end), is_kept

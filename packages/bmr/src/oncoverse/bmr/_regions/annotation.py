@@ -10,6 +10,7 @@ from oncoverse.core.errors import InputError
 from .._genome import Genome
 from .._text import Kind, Layout, TextTable, read_rows
 from .algebra import merged
+from .names import or_else
 from .places import number_lists, offsets
 from .transcripts import Transcripts
 
@@ -36,13 +37,9 @@ def read_annotation(layout: Layout, genome: Genome) -> Annotation | None:
     return None
 
 
-def _attribute(attributes: pa.Array, key: str) -> pd.Series:
+def _attribute(attributes: pa.Array, key: str) -> pa.Array:
     found = pc.extract_regex(attributes, rf'(?:^"?|;)\s*(?:{key})\s+"*(?P<value>[^";]*)')
-    return pd.Series(pc.struct_field(found, "value").fill_null(""), dtype="str")
-
-
-def _or_else(first: pd.Series, second: pd.Series) -> pd.Series:
-    return first.where(first != "", second)
+    return pc.struct_field(found, "value").fill_null("")
 
 
 def _check_any(is_coding: np.ndarray, table: TextTable) -> None:
@@ -62,7 +59,7 @@ def _read_gtf(layout: Layout, genome: Genome) -> Annotation:
     rows = np.flatnonzero(features.isin(_EXONIC_FEATURES)[feature.codes])
     is_coding = features.isin(_CODING_FEATURES)[feature.codes[rows]]
     attributes = table.columns[-1].cast(pa.large_string()).take(rows)
-    ids = _attribute(attributes, "transcript_id")
+    ids = _attribute(attributes, "transcript_id").to_pandas()
     for row in rows[is_coding & (ids == "")][:1]:
         table.fail(
             row, 'it has no transcript_id "...". If the file is GFF3, give the GTF of the same release'
@@ -75,9 +72,11 @@ def _read_gtf(layout: Layout, genome: Genome) -> Annotation:
     coding = pd.DataFrame({"at": np.arange(len(rows)), "start": start[rows], "end": end[rows]})[is_coding]
     spans = coding.groupby(transcript[is_coding]).agg({"at": "first", "start": "min", "end": "max"})
     own, row = attributes.take(spans["at"].to_numpy()), rows[spans["at"]]
-    gene_id = _or_else(_attribute(own, "gene_id"), _attribute(own, "transcript_id"))
-    gene = _or_else(_attribute(own, "gene_name|gene"), gene_id)
-    biotype = _or_else(_attribute(own, "transcript_(?:bio)?type"), _attribute(own, "gene_(?:bio)?type"))
+    named = or_else(_attribute(own, "gene_id"), _attribute(own, "transcript_id"))
+    gene_id, gene = named.to_pandas(), or_else(_attribute(own, "gene_name|gene"), named).to_pandas()
+    biotype = or_else(
+        _attribute(own, "transcript_(?:bio)?type"), _attribute(own, "gene_(?:bio)?type")
+    ).to_pandas()
     if "protein_coding" in (origin := table.text("1")).categories:  # Ensembl up to 75, its last of GRCh37.
         biotype = pd.Series(np.asarray(origin[row]), dtype="str")
     is_protein = biotype.isin(["", "protein_coding", "mRNA"]).to_numpy()
@@ -110,7 +109,7 @@ def _read_gene_pred(layout: Layout, shift: int, genome: Genome) -> Annotation:
     symbols = "0" if shift and len(table.names) == 11 else str(shift + 11)
     if symbols not in table.names or (symbols == "0" and table.text("0").categories.str.isdecimal().all()):
         symbols = name
-    gene = _or_else(*(pd.Series(table.strings(column), dtype="str") for column in (symbols, name)))
+    gene = or_else(table.strings(symbols), table.strings(name)).to_pandas()
     is_coding = cds_end > cds_start
     is_kept = is_coding & (offset >= 0)
     _check_any(is_kept, table)

@@ -1,18 +1,20 @@
 """Read BED files, and tables with named columns, as they are written."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncoverse.core.errors import InputError
 
 from .._blocks import Blocks
+from .._cohort import Mask
 from .._coordinates import coordinate_columns
 from .._genome import Genome
 from .._text import TextTable, plain_name
 from .algebra import running_total, singles
-from .elements import Elements
-from .names import locus_names
 from .places import number_lists, offsets
 
 _POSITIONS = {"name": "3", "strand": "5", "count": "9", "sizes": "10", "starts": "11"}
@@ -27,7 +29,17 @@ _HEADINGS = {
     "width": ("width",),
     "score": ("score",),
 }
-_BLANKS = ["", ".", "NA"]
+_BLANKS = pa.array([".", "NA"])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each row is an interval of `blocks`, which mean nothing on chromosomes that the genome lacks."""
+
+    blocks: Blocks
+    is_placed: Mask
+    places: dict[str, Any]  # `chrom`, `start` and `end`.
+    text: dict[str, pa.Array]  # `name`, `strand`, and any `type` and `gene`.
 
 
 def _columns(table: TextTable) -> tuple[list[str], dict[str, str]]:
@@ -56,11 +68,7 @@ def _columns(table: TextTable) -> tuple[list[str], dict[str, str]]:
     return ["0", "1", "2"], roles
 
 
-def read_blocks(table: TextTable, genome: Genome) -> Elements:
-    """Give an element for each row, labelled with `name`, `strand`, and any `type` and `gene`.
-
-    `is_placed` is false on chromosomes that the genome lacks, and `is_named` where a name had to be made.
-    """
+def read_blocks(table: TextTable, genome: Genome) -> Rows:
     if not len(table):
         raise InputError(f"{table.source} has no rows. Leave it out.")
     (chrom, *edges), roles = _columns(table)
@@ -72,21 +80,19 @@ def read_blocks(table: TextTable, genome: Genome) -> Elements:
         start = start - 1  # Picard's interval lists and R's GRanges count from 1.
     offset = offsets(table, chrom, start, end, genome)
 
-    def text(role: str) -> pd.Series:
-        cells = pd.Series(table.strings(roles[role]) if role in roles else [""] * len(table), dtype="str")
-        return cells.mask(cells.isin(_BLANKS), "")
+    def text(role: str) -> pa.Array:
+        cells = table.strings(roles[role]) if role in roles else pa.repeat("", len(table))
+        return pc.if_else(pc.is_in(cells, _BLANKS), "", cells)
 
-    rows = pd.DataFrame({role: text(role) for role in ("name", "strand", *({"type", "gene"} & roles.keys()))})
-    rows["strand"] = rows["strand"].where(rows["strand"].isin(["+", "-"]), ".")
-    rows["is_named"], rows["is_placed"] = rows["name"] != "", offset >= 0
-    if not rows["is_named"].all():
-        places = pd.DataFrame({"chrom": table.text(chrom), "start": start, "end": end})
-        rows["name"] = rows["name"].where(rows["is_named"], locus_names(places))
+    labels = {role: text(role) for role in ("name", "strand", *({"type", "gene"} & roles.keys()))}
+    described = offset >= 0, {"chrom": table.strings(chrom), "start": start, "end": end}, labels
     if not {"sizes", "starts"} <= roles.keys():
-        return Elements(rows, singles(start + offset, end + offset))
+        return Rows(singles(start + offset, end + offset), *described)
 
-    listed = pc.count_substring_regex(table.strings(roles["starts"]), r"\d+")
-    count = table.integers(roles["count"]) if "count" in roles else np.asarray(listed)
+    if "count" in roles:
+        count = table.integers(roles["count"])
+    else:
+        count = np.asarray(pc.count_substring_regex(table.strings(roles["starts"]), r"\d+"))
     sizes, starts = (number_lists(table, roles[role], count) for role in ("sizes", "starts"))
     row = np.repeat(np.arange(len(table)), count)
     for bad in row[starts + sizes > (end - start)[row]][:1]:
@@ -94,4 +100,4 @@ def read_blocks(table: TextTable, genome: Genome) -> Elements:
     for bad in row[sizes == 0][:1]:
         table.fail(bad, "a block has no bases. Mend or remove the row")
     first = (start + offset)[row] + starts
-    return Elements(rows, Blocks(running_total(count), first, first + sizes))
+    return Rows(Blocks(running_total(count), first, first + sizes), *described)

@@ -9,7 +9,7 @@ import pandas as pd
 from .._blocks import Blocks
 from .._cohort import Mask
 from .._genome import Genome
-from .algebra import merged, running_total
+from .algebra import merged
 from .names import locus_names
 
 logger = logging.getLogger("oncoverse")
@@ -19,7 +19,7 @@ LABELS = ["name", "type", "gene", "strand"]
 
 @dataclass(frozen=True)
 class Elements:
-    """`labels` has a row for each interval of `blocks`."""
+    """`labels` has LABELS for each interval of `blocks`."""
 
     labels: pd.DataFrame
     blocks: Blocks
@@ -27,15 +27,14 @@ class Elements:
     def rows(self, genome: Genome) -> pd.DataFrame:
         chrom = genome.chrom_at(self.blocks.start)
         offset = genome.offsets[chrom]
-        labels = self.labels.take(self.blocks.owner).reset_index(drop=True)
         places = {"start": self.blocks.start - offset, "end": self.blocks.end - offset}
-        return pd.DataFrame({"chrom": pd.Index(genome.chroms)[chrom], **places}).join(labels)
+        labels = {name: self.labels[name].array.take(self.blocks.owner) for name in LABELS}
+        return pd.DataFrame({"chrom": pd.array(genome.chroms, "str").take(chrom), **places, **labels})
 
     def where(self, is_kept: Mask) -> Elements:
-        sizes = np.diff(self.blocks.indptr)
-        is_own = np.repeat(is_kept, sizes)
-        blocks = Blocks(running_total(sizes[is_kept]), self.blocks.start[is_own], self.blocks.end[is_own])
-        return Elements(self.labels[is_kept].reset_index(drop=True), blocks)
+        if is_kept.all():
+            return self
+        return Elements(self.labels[is_kept].reset_index(drop=True), self.blocks.where(is_kept))
 
 
 def spans(blocks: Blocks, genome: Genome) -> pd.DataFrame:
@@ -52,12 +51,13 @@ def gather(parts: list[Elements], genome: Genome) -> Elements:
 
     Types keep the order in which they came, and elements are sorted by position within each.
     """
-    rows = pd.concat([part.labels[LABELS] for part in parts], ignore_index=True)
+    rows = pd.concat([part.labels for part in parts], ignore_index=True)
     start = np.concatenate([part.blocks.start for part in parts])
     end = np.concatenate([part.blocks.end for part in parts])
     row = np.repeat(np.arange(len(rows)), np.concatenate([np.diff(part.blocks.indptr) for part in parts]))
-    kind = pd.factorize(rows["type"])[0]
-    namesake = pd.factorize(pd.factorize(rows["name"])[0] * (kind.max() + 1) + kind)[0][row]
+    kind = rows["type"].array.factorize()[0]
+    name, distinct = rows["name"].array.factorize()
+    namesake = pd.factorize(name * (kind.max() + 1) + kind)[0][row]
     # With chromosomes set further apart than that, one rule parts distant loci and different chromosomes.
     shift = genome.chrom_at(start) * 2 * FAR_APART
     loci = merged(namesake, start + shift, end + shift + FAR_APART, int(namesake.max()) + 1)
@@ -78,6 +78,6 @@ def gather(parts: list[Elements], genome: Genome) -> Elements:
         )
         place = spans(blocks, genome)[is_split]
         labels.loc[is_split, "name"] = split + "@" + locus_names(place).to_numpy()
-    while (is_shared := labels["name"].duplicated(keep=False)).any():
+    while len(distinct) < len(rows) and (is_shared := labels["name"].duplicated(keep=False)).any():
         labels.loc[is_shared, "name"] = labels["type"][is_shared] + "::" + labels["name"][is_shared]
     return Elements(labels, blocks)

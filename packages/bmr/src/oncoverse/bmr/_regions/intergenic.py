@@ -4,7 +4,7 @@ import numpy as np
 
 from .._blocks import Blocks
 from .._genome import Genome
-from .algebra import Regions, chromosomes, cut, ranges, singles, without_empty
+from .algebra import Regions, chromosomes, cut, ranges, singles
 
 LONGEST = 100_000  # The rate varies within anything much longer.
 
@@ -24,4 +24,5 @@ def tiles(background: Regions, genome: Genome, size: int) -> Blocks:
     chrom, tile = ranges(np.zeros_like(genome.sizes), -(-genome.sizes // size))
     start = genome.offsets[chrom] + tile * size
     whole = singles(start, np.minimum(start + size, genome.offsets[chrom + 1]))
-    return without_empty(cut(whole, background))[0]
+    parts = cut(whole, background)
+    return parts.where(np.diff(parts.indptr) > 0)

@@ -1,16 +1,13 @@
 """What elements and their types are called."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
-
-type Labels = NDArray[np.object_]
 
 CODING = "cds"
 SPLICE_SITE = "splice_site"
@@ -25,7 +22,6 @@ _SPELLINGS = {
 }
 _TYPES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 _RNAS = ("lncrna", "mirna", "smallrna")  # PCAWG models their promoters apart from those of coding genes.
-_ID = r"^(?P<type>[^:]+)::.*?::(?P<gene>[^:]*)::"
 
 
 def type_named(label: object) -> str:
@@ -50,19 +46,24 @@ def _type_of_prefix(prefix: str) -> str:
     return type_named(kind)
 
 
-def type_and_gene(ids: Iterable[str]) -> tuple[Labels, Labels]:
+def renamed(labels: pa.Array, rename: Callable[[str], str]) -> pa.Array:
+    encoded = labels.dictionary_encode()
+    return pa.array(map(rename, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+
+def or_else(labels: pa.Array, otherwise: pa.Array | str) -> pa.Array:
+    return pc.if_else(pc.equal(labels, ""), otherwise, labels)
+
+
+def type_and_gene(ids: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Read ids such as `gc19_pc.cds::gencode::TP53::ENSG00000141510`. What an id does not tell is ""."""
-    parts = pc.extract_regex(pa.array(pd.array(ids, dtype="str"), pa.string()), _ID)  # type: ignore[call-overload]
-    prefixes, genes = (
-        pc.struct_field(parts, field).fill_null("").to_numpy(zero_copy_only=False)
-        for field in ("type", "gene")
-    )
-    codes, distinct = pd.factorize(prefixes)
-    types = np.array([_type_of_prefix(prefix) for prefix in distinct], dtype=object)[codes]
-    return types, np.where(genes == "NA", "", genes)
+    is_id = pc.greater(pc.count_substring(ids, "::"), 2)
+    parts = pc.split_pattern(pc.if_else(is_id, ids, "::::"), "::")
+    prefixes, genes = pc.list_element(parts, 0), pc.list_element(parts, 2)
+    return renamed(prefixes, _type_of_prefix), pc.if_else(pc.equal(genes, "NA"), "", genes)
 
 
-def locus_names(places: pd.DataFrame) -> pd.Series:
+def locus_names(places: pd.DataFrame | dict[str, Any]) -> pd.Series:
     """`chr1:100-200`, with coordinates as in a BED file."""
     chroms, starts, ends = (pa.array(places[name]).cast(pa.string()) for name in ("chrom", "start", "end"))
     return pd.Series(pc.binary_join_element_wise(chroms, ":", starts, "-", ends, ""), dtype="str")

@@ -25,8 +25,8 @@ class Positions:
     def __init__(self, values: Ints) -> None:
         self.values = frozen(values)
         last = int(values[-1]) if len(values) else 0
-        self._shift = (last // (min(4 * len(values), _MAX_BUCKETS) + 1)).bit_length()
-        self._firsts = np.zeros((last >> self._shift) + 2, dtype=np.int64)
+        self._shift = (last // (min(2 * len(values), _MAX_BUCKETS) + 1)).bit_length()
+        self._firsts = np.zeros((last >> self._shift) + 2, dtype=np.int32)
         _index(self.values, self._shift, self._firsts)
 
     def __len__(self) -> int:
@@ -39,7 +39,7 @@ class Positions:
 
 
 @kernel
-def _index(values: Ints, shift: int, firsts: Ints) -> None:
+def _index(values: Ints, shift: int, firsts: NDArray[np.int32]) -> None:
     for place in range(len(values)):
         firsts[(values[place] >> shift) + 1] += 1
     for bucket in range(1, len(firsts)):
@@ -47,7 +47,7 @@ def _index(values: Ints, shift: int, firsts: Ints) -> None:
 
 
 @kernel
-def _search(values: Ints, shift: int, firsts: Ints, keys: Ints, counts: Ints) -> None:
+def _search(values: Ints, shift: int, firsts: NDArray[np.int32], keys: Ints, counts: Ints) -> None:
     for place in range(len(keys)):
         bucket = max(0, min(keys[place] >> shift, len(firsts) - 2))
         low, size = firsts[bucket], firsts[bucket + 1] - firsts[bucket]

@@ -8,7 +8,7 @@ import pandas as pd
 from .._blocks import Blocks, Ints
 from .._genome import Genome
 from .algebra import Regions, cut, merged
-from .elements import Elements
+from .elements import LABELS, Elements
 from .names import CODING, SPLICE_SITE
 
 
@@ -37,7 +37,7 @@ def derive(transcripts: Transcripts, genome: Genome, definitions: Definitions) -
         if kind in (CODING, SPLICE_SITE):
             taken = Regions.covering(taken, blocks)
         labels = transcripts.labels.assign(name=f"{kind}::" + transcripts.labels["id"], type=kind)
-        derived[kind] = Elements(labels, blocks).where(np.diff(blocks.indptr) > 0)
+        derived[kind] = Elements(labels[LABELS], blocks).where(np.diff(blocks.indptr) > 0)
     return derived
 
 

@@ -3,6 +3,7 @@
 from oncoverse.core.reading import Layout, NoHeaderError, find_layout, local_file, plain_name
 
 from .reading import Kind, read_rows, read_table
+from .stream import rows_of
 from .table import TextTable, table_of
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "plain_name",
     "read_rows",
     "read_table",
+    "rows_of",
     "table_of",
 ]

@@ -1,8 +1,8 @@
 """Parse a delimited file with pyarrow."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ from oncoverse.core.reading import (
 )
 
 from .scanning import scan
+from .stream import Rows, rows_of
 from .table import TextTable
 
 type Kind = Literal["integer", "number", "label"] | None
@@ -34,16 +35,8 @@ _TYPES = {
     "label": pa.dictionary(pa.int32(), pa.string()),
     None: pa.string(),
 }
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES, _SMALL_BLOCK_BYTES = 2**22, 2**19  # A block is the work of one thread, and holds any line.
 SCAN_FROM_BYTES = 100_000_000  # For a smaller file, loading the kernel takes longer than it saves.
-
-
-@contextmanager
-def _rows_of(layout: Layout) -> Iterator[Any]:
-    with pa.OSFile(str(layout.path)) as file:
-        stream = pa.CompressedInputStream(file, "gzip") if is_gzipped(layout.path) else file
-        stream.read(len("".join(layout.above).encode(errors="surrogateescape")))
-        yield stream
 
 
 def _scanned(layout: Layout, types: dict[int, Any], threads: int) -> pa.Table | None:
@@ -51,39 +44,49 @@ def _scanned(layout: Layout, types: dict[int, Any], threads: int) -> pa.Table | 
     is_simple = set(types.values()) <= {_TYPES["integer"], _TYPES["label"]} and len(layout.names) > 1
     if not is_simple or layout.delimiter != "\t" or n_bytes < SCAN_FROM_BYTES:
         return None
-    with _rows_of(layout) as stream:
-        return scan(stream, len(layout.names), types, threads)
+    with rows_of(layout) as rows:
+        return scan(rows, len(layout.names), types, threads)
 
 
 def _parse(layout: Layout, types: dict[int, Any], *, use_threads: bool, on_ragged: Any = None) -> pa.Table:
-    delimiter = layout.delimiter
-    with _rows_of(layout) as stream:
-        if delimiter == " ":  # Columns may be lined up with several.
-            text = re.sub(rb"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]++(?![^\r\n])", b"", stream.read())
-            stream, delimiter = pa.BufferReader(re.sub(rb"[ \t]+", b"\t", text)), "\t"
+    is_small = use_threads and layout.path.stat().st_size < 4 * _BLOCK_BYTES
+    is_quoted = layout.delimiter not in "\t "
+    options = (
+        pyarrow.csv.ReadOptions(
+            column_names=list(map(str, range(len(layout.names)))),
+            use_threads=use_threads,
+            block_size=_SMALL_BLOCK_BYTES if is_small else _BLOCK_BYTES,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter if is_quoted else "\t",
+            quote_char=is_quoted and '"',
+            newlines_in_values=is_quoted,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types={str(place): kind for place, kind in types.items()},
+            include_columns=list(map(str, types)),
+        ),
+    )
+    with rows_of(layout) as rows:
         try:
-            return pyarrow.csv.read_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(len(layout.names)))),
-                    use_threads=use_threads,
-                    block_size=_BLOCK_BYTES,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter,
-                    quote_char=delimiter != "\t" and '"',
-                    newlines_in_values=delimiter != "\t",
-                    invalid_row_handler=on_ragged,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types={str(place): kind for place, kind in types.items()},
-                    include_columns=list(map(str, types)),
-                ),
-            )
+            if layout.delimiter == " ":
+                return pyarrow.csv.read_csv(_with_tabs(rows), *options)
+            if not is_gzipped(layout.path):
+                return pyarrow.csv.read_csv(rows.stream, *options)
+            batches = pyarrow.csv.open_csv(rows.stream, *options)
+            return pa.Table.from_batches(rows.limited(batches), batches.schema)
         except pa.ArrowInvalid as error:
             if "Empty CSV file" not in str(error):
                 raise
     return pa.schema({str(place): kind for place, kind in types.items()}).empty_table()
+
+
+def _with_tabs(rows: Rows) -> pa.BufferReader:
+    """Columns may be lined up with several spaces."""
+    text = b"".join(rows.limited(map(memoryview, iter(partial(rows.stream.read, _BLOCK_BYTES), b""))))
+    text = re.sub(rb"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]++(?![^\r\n])", b"", text)
+    return pa.BufferReader(re.sub(rb"[ \t]+", b"\t", text))
 
 
 def _parse_as_text(layout: Layout, places: list[int]) -> pa.Table:

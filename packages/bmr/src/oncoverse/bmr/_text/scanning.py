@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import uint64
 from numpy.typing import NDArray
 
 from oncoverse.core.compute import kernel, ordered_map
+
+from .stream import Rows
 
 _BLOCK_BYTES = 2**21
 _SLOT_BITS = 16
@@ -50,8 +51,9 @@ def _scan(text: Any, words: Any, plan: Any, integers: Any, codes: Any, slots: An
                 while not stops:  # Its lowest bit is the top one of the first control character.
                     word = words[at]
                     stops = (word - uint64(_CR + 1) * _ONES) & ~word & uint64(128) * _ONES
-                    value = (value ^ (word & ((stops & -stops) >> uint64(7)) - one)) * _MIXER
-                    at += uint64(trailing_zeros(stops)) // eight
+                    before = ((stops & -stops) >> uint64(7)) - one
+                    value = (value ^ (word & before)) * _MIXER
+                    at += (before & _ONES) * _ONES >> uint64(56)  # The product adds up a 1 for each byte.
             if plan[column, 0] == _LABEL:
                 length, slot = at - start, np.uint16((value >> uint64(64 - _SLOT_BITS)) + column)
                 while slots[slot]:
@@ -109,7 +111,7 @@ def _strings(text: NDArray[np.uint8], labels: NDArray[np.void]) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(start), buffers).cast(pa.string())  # This checks the UTF-8.
 
 
-def scan(stream: Any, n_columns: int, types: dict[int, Any], threads: int) -> pa.Table | None:
+def scan(rows: Rows, n_columns: int, types: dict[int, Any], threads: int) -> pa.Table | None:
     """Read the columns in `types`, each int64 or a dictionary, or give None. Numbers come as uint32."""
     kinds, outputs = np.zeros(n_columns, uint64), np.zeros(n_columns, uint64)
     for column, kind in types.items():
@@ -137,7 +139,7 @@ def scan(stream: Any, n_columns: int, types: dict[int, Any], threads: int) -> pa
         return pa.record_batch(columns)
 
     batches = []
-    for batch in ordered_map(read, _blocks(stream, threads + 2), threads):
+    for batch in ordered_map(read, rows.limited(_blocks(rows.stream, threads + 2)), threads):
         if batch is None:
             return None
         batches.append(batch)

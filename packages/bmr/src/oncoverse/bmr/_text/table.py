@@ -14,6 +14,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.core.reading import GROUPED, PADDING, numbers_in
 
 _MISSING = pa.array(["", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"])
+_ASCII_PADDING = PADDING.encode("ascii", "ignore")
 _GROUPS = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+"
 
 
@@ -26,7 +27,10 @@ def _as_text(values: Any) -> Any:
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 1e15))
         whole = pc.if_else(is_whole, values, None).cast(pa.int64())
         values = pc.coalesce(whole.cast(pa.string()), values.cast(pa.string()))
-    return pc.utf8_trim(values.cast(pa.string()).fill_null(""), PADDING)
+    text = values.cast(pa.string()).fill_null("")
+    if pc.all(pc.string_is_ascii(text)).as_py():  # Several times faster.
+        return pc.ascii_trim(text, _ASCII_PADDING)
+    return pc.utf8_trim(text, PADDING)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,6 @@ from . import _parts
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CHARACTER_INCHES = 0.09
-
 
 def manhattan(
     mdata: MuData,
@@ -59,13 +57,10 @@ def manhattan(
         line = ax.axhline(hits["y"].min(), color="0.3", linewidth=0.6, linestyle=":")
         entries[f"Last hit at\nFDR {fdr:g}"] = line
 
-    ticks: dict[float, str] = {}
-    bases_an_inch = edges[-1] * ax.figure.dpi / ax.bbox.width
-    for chrom, middle in zip(drawn, (edges[:-1] + edges[1:]) / 2, strict=True):
-        name = genome.chroms[chrom].removeprefix("chr")
-        if middle - max(ticks, default=-np.inf) > bases_an_inch * CHARACTER_INCHES * max(len(name), 2):
-            ticks[middle] = name
-    ax.set_xticks(list(ticks), list(ticks.values()), size="small", parse_math=False)
+    from ._ticks import name_where_they_fit
+
+    names = [genome.chroms[chrom].removeprefix("chr") for chrom in drawn]
+    name_where_they_fit(ax, (edges[:-1] + edges[1:]) / 2, names)
     ax.set(xlim=(-0.01 * edges[-1], 1.01 * edges[-1]), xlabel="Chromosome")
     _parts.significance_axis(ax, table["y"].max(), "$-\\log_{10} p$")
     _parts.legend(ax, entries)

@@ -56,7 +56,8 @@ def count(
     variants
         `"all"`, `"snv"` or `"non-snv"`.
     exome
-        Whether only the exome was sequenced. By default the mutations tell.
+        Whether only the exome was sequenced. By default the mutations tell, and a mix of exomes and
+        whole genomes is refused.
     samples
         A sample sheet, so that donors with no mutation are in the denominator.
     fasta
@@ -141,9 +142,8 @@ def write_counts(
 
     forget_results(mdata)
     for kind, adata in mdata.mod.items():
-        adata.obs = adata.obs.drop(columns=list(COLUMNS), errors="ignore").assign(
-            **counts.columns.get(kind, {})
-        )
+        kept = {name: values.array for name, values in adata.obs.items() if name not in COLUMNS}
+        adata.obs = pd.DataFrame(kept | counts.columns.get(kind, {}), adata.obs_names)
         for name in MATRICES:
             adata.obsm.pop(name, None)
         adata.obsm.update(counts.matrices.get(kind, {}))

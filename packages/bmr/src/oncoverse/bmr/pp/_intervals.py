@@ -69,7 +69,10 @@ def intervals(
     is_left = np.diff(masked.blocks.indptr) > 0
     if not is_left.any():
         raise InputError(f"No element lies in the callable regions. Check that both are of {genome.name}.")
-    dropped = pd.concat([unplaced, whole.labels[~is_left].assign(reason="no callable base")])
+    lost = pd.DataFrame(unplaced, columns=["name", "type"], dtype="str").assign(
+        reason="chromosome not in the genome"
+    )
+    dropped = pd.concat([lost, whole.labels[~is_left].assign(reason="no callable base")])
     dropped = dropped[["name", "type", "reason"]].rename(columns={"name": "element"}).reset_index(drop=True)
     if n := np.count_nonzero(~is_left):
         logger.info("%d elements have no callable base. uns['intervals']['dropped'] lists them.", n)
