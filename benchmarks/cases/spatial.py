@@ -83,6 +83,20 @@ def scanpy_read(d: Data) -> None:
     adata.obs = adata.obs.join(pd.read_csv(d.outs / "spatial/tissue_positions.csv", index_col=0))
 
 
+def scanpy_qc(d: Data) -> None:
+    from scipy.sparse.csgraph import connected_components
+
+    adata, names = d.counts, d.counts.var_names.str
+    adata.var["mt"], adata.var["ribo"] = names.startswith("MT-"), names.startswith(("RPS", "RPL"))
+    peers.sc.pp.calculate_qc_metrics(
+        adata, qc_vars=["mt", "ribo"], percent_top=None, log1p=False, inplace=True
+    )
+    peers.sq.gr.spatial_neighbors_grid(adata)
+    pieces = connected_components(adata.obsp["spatial_connectivities"], directed=False)[1]
+    is_deep = (adata.obs["total_counts"] >= 500) & (adata.obs["n_genes_by_counts"] >= 200)
+    adata.obs["pass"] = is_deep & (np.bincount(pieces)[pieces] >= 4)
+
+
 def scanpy_variable(d: Data) -> ad.AnnData:
     peers.sc.pp.highly_variable_genes(d.logged, n_top_genes=2000)
     return d.logged[:, d.logged.var.highly_variable].copy()
@@ -134,6 +148,13 @@ CASES = [
         lambda d: pp.qc(d.counts),
         GRAPH,
         ("scanpy", lambda d: peers.sc.pp.calculate_qc_metrics(d.counts, percent_top=None)),
+    ),
+    Case(
+        "spatial.pp.qc, beside shares and pieces too",
+        SLIDE,
+        lambda d: pp.qc(d.counts),
+        GRAPH,
+        ("scanpy, squidpy", scanpy_qc),
     ),
     Case(
         "spatial.pp.neighbors",

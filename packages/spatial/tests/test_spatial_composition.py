@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 
 from oncoverse import spatial
 from oncoverse.core.errors import InputError
+from oncoverse.core.slots import keep_previous
 from oncoverse.spatial._deconvolution import Mixture
 
 TYPES, GENES = ["tumour", "T/NK", "stroma"], [f"g{number}" for number in range(240)]
@@ -150,4 +151,13 @@ def test_bars_name_their_slides_after_a_subset(spots, profiles):
     spatial.tl.composition(both, profiles, groupby="kind")
     ax = spatial.pl.composition(both[both.obs.library_id == "b"])
     assert [label.get_text() for label in ax.get_yticklabels()] == ["a: all (200)", "b: all (200)"]
+    plt.close("all")
+
+
+def test_a_record_that_another_package_moved_aside_is_still_drawn(spots, profiles):
+    spatial.tl.composition(spots, profiles)
+    keep_previous(spots.uns, "composition", "uns")
+    spots.uns["composition"] = {"params": {}}
+    for key in ("composition", "composition_previous"):
+        assert spatial.pl.composition(spots, "tumour", key=key).collections
     plt.close("all")

@@ -170,9 +170,10 @@ def test_variable_genes_are_ranked_as_scanpy_ranks_them(tumour, normalised):
     import scanpy as sc
 
     logged = normalised(tumour)[:, tumour.X.getnnz(axis=0) >= 3].copy()
-    levels = sparse.csr_array(logged.X.expm1())
     logged.X = logged.X.toarray()  # scanpy compiles a kernel for sparse input.
+    levels = np.expm1(logged.X, dtype=float)
     sc.pp.highly_variable_genes(logged)
     expected = logged.var["dispersions_norm"]
     assert (expected == 1).any()  # A gene is alone in its bin.
-    np.testing.assert_allclose(normalised_dispersions(levels, np.arange(logged.n_vars)), expected, atol=1e-4)
+    found = normalised_dispersions(levels.mean(axis=0), (levels**2).mean(axis=0), len(levels))
+    np.testing.assert_allclose(found, expected, atol=1e-4)

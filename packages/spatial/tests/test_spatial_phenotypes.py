@@ -19,8 +19,16 @@ SETS = {
 
 
 @pytest.fixture(scope="module")
-def _small():
+def plain():
     adata = spatial.datasets.simulated_slide(289)
+    common = np.argsort(-np.ravel(adata.X.sum(axis=0)), kind="stable")[:7000]
+    genes = [*(gene for genes in SETS.values() for gene in genes), *adata.var_names[common]]
+    return adata[:, adata.var_names.isin(genes)].copy()
+
+
+@pytest.fixture(scope="module")
+def _small(plain):
+    adata = plain
     common = np.argsort(-np.asarray(adata.X.sum(axis=0)).ravel(), kind="stable")[:1500]
     genes = [*(gene for genes in SETS.values() for gene in genes), *adata.var_names[common]]
     adata = adata[:, adata.var_names.isin(genes)].copy()
@@ -175,8 +183,8 @@ def redrawn(adata, gain=1.0):
 
 
 @pytest.fixture(scope="module")
-def _depth_alone():
-    return redrawn(spatial.datasets.simulated_slide(289))
+def _depth_alone(plain):
+    return redrawn(plain.copy())
 
 
 @pytest.fixture
@@ -204,8 +212,8 @@ def test_depth_is_not_taken_for_copy_number_even_beside_a_stored_result(depth_al
     np.testing.assert_allclose(depth_alone.uns["compare_regions"]["depths"].median_matched, 1000, rtol=0.15)
 
 
-def test_a_planted_gain_is_found_under_unequal_depth():
-    table = compared(redrawn(spatial.datasets.simulated_slide(289), gain=1.5))
+def test_a_planted_gain_is_found_under_unequal_depth(plain):
+    table = compared(redrawn(plain.copy(), gain=1.5))
     assert table.effect.idxmax() == "1q"
     assert table.qvalue["1q"] < 0.001
 

@@ -160,6 +160,7 @@ def test_agreement_equals_the_dense_formula_with_each_spot_left_out():
 def test_a_spatialdatas_own_region_column_keeps_its_job(slide, tmp_path):
     import spatialdata as sd
 
+    slide = slide[:300, :2000].copy()
     scores = scores_of(slide.copy())
     spots = sd.models.ShapesModel.parse(slide.obsm.pop("spatial"), geometry=0, radius=27.0)
     slide.obs["region"], slide.obs["id"] = pd.Categorical(["spots"] * slide.n_obs), np.arange(slide.n_obs)

@@ -14,6 +14,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.spatial._regions import distance_to
 from oncoverse.spatial._results import write_result
 from oncoverse.spatial._slides import Slides, pieces_of
+from oncoverse.spatial._structure_signatures import TLS
 
 
 def placed(xy, **obs):
@@ -120,6 +121,22 @@ def test_the_stored_graph_is_the_one_that_tools_build(slide):
     assert slide.uns["spatial_graph"]["slides"]["layout"].tolist() == ["hexagonal"]
 
 
+def test_a_stored_graph_is_not_trusted_for_a_subset_or_a_joined_slide():
+    plain = placed(np.random.default_rng(0).random((200, 2)))
+    spatial.pp.neighbors(stored := plain.copy())
+    assert (Slides(stored[::3]).graph != Slides(plain[::3]).graph).nnz == 0
+    joined = ad.concat([stored, plain], join="outer", label="slide", index_unique="-", pairwise=True)
+    assert Slides(joined).graph.nnz == 2 * Slides(plain).graph.nnz
+
+
+def test_a_lazy_table_takes_results_twice(tmp_path):
+    placed(lattice("square", 2)).write_h5ad(tmp_path / "a.h5ad")
+    adata = ad.experimental.read_lazy(tmp_path / "a.h5ad")
+    for values in ([1, 2, 3, 4], [4, 3, 2, 1]):
+        write_result(Slides(adata), "tl.tool", "x", {}, obs={"x": np.array(values)})
+    assert adata.obs.to_memory().to_dict("list") == {"x": [4, 3, 2, 1]}
+
+
 def test_distances_stay_within_a_slide():
     grid = lattice("hexagonal", 5)
     is_target = np.isin(np.arange(50), [3, 17])
@@ -186,6 +203,7 @@ def test_a_table_tied_to_shapes_gets_no_names_that_differ_only_in_case():
 
 
 def test_spots_off_the_tissue_change_no_result(slide):
+    slide = slide[:, slide.var_names.isin([*TLS, "EPCAM", *slide.var_names[:300]])].copy()
     x = slide.obsm["spatial"][:, 0]
     slide.obs["in_tissue"] = is_on = x > np.quantile(x, 0.3)
     labels = np.where(slide.obs["tissue"] == "tumour", "malignant", "normal")

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from oncoverse.core.errors import InputError
 from oncoverse.spatial._images import spot_diameter, tissue_image
 from oncoverse.spatial._slides import Slides
 from oncoverse.spatial.io import read_spaceranger
+from oncoverse.spatial.io._spaceranger_tables import read_counts
 
 ROW, COLUMN = np.divmod(np.arange(12), 4)
 POSITIONS = pd.DataFrame(
@@ -51,6 +53,34 @@ def write_run(folder, *, prefix=None, positions=POSITIONS, genes=GENES, kind="fi
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if prefix is None else gzip.compress(content))
     return folder
+
+
+@pytest.mark.parametrize("kind", ["genes", "probes", "legacy"])
+def test_hdf5_is_read_as_scanpy_reads_it_unless_it_is_damaged(tmp_path, kind):
+    import scanpy as sc
+
+    counts, names = sparse.csr_matrix(COUNTS, dtype=np.int32), np.array([b"a", b"b", b"c"])
+    arrays = {name: getattr(counts, name) for name in ("data", "indices", "indptr")}
+    arrays |= {"shape": [3, 12], "barcodes": POSITIONS.barcode.to_numpy(bytes)}
+    lists = ["id", "name", "feature_type", "genome", "_all_tag_keys", *["gene_id"] * (kind == "probes")]
+    lists = ["genes", "gene_names"] if kind == "legacy" else [f"features/{name}" for name in lists]
+    arrays |= {name: names + name.encode() for name in lists}
+    path, group = tmp_path / "a.h5", "GRCh38" if kind == "legacy" else "matrix"
+    with h5py.File(path, "w") as file:
+        for name, values in arrays.items():
+            file.create_dataset(f"{group}/{name}", data=values, compression=1, shuffle=True)
+    (found, _), expected = read_counts(path), sc.io.read_10x_h5(path, gex_only=False)
+    np.testing.assert_array_equal(found.X.toarray(), expected.X.toarray(), strict=True)
+    pd.testing.assert_frame_equal(found.obs, expected.obs, check_column_type=False)
+    pd.testing.assert_frame_equal(found.var, expected.var, check_like=True)
+    with h5py.File(path, "a") as file:
+        file[f"{group}/indices"][0] = 3
+    with pytest.raises(InputError, match="indices must be < 3"):
+        read_counts(path)
+    with h5py.File(path, "a") as file:
+        del file[f"{group}/data"]
+    with pytest.raises(InputError, match="'data' doesn't exist"):
+        read_counts(path)
 
 
 def test_the_tumour_folder_equals_the_slide_converted_from_it(shared, real_slide):

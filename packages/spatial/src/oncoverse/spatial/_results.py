@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 def record_of(adata: Any, key: str, tool: str) -> dict[str, Any]:
     """Fetch what `tool`, such as "tl.structures", wrote under `key`."""
     record = adata.uns.get(key)
+    if isinstance(record, Mapping) and "slots" not in record:  # Another package's tool has the same key.
+        record = adata.uns.get(f"{key}_previous")
     if not _is_by(record, tool):
         raise InputError(
             f"uns[{key!r}] has no result of spatial.{tool}. Run it first, or give its key_added."
@@ -44,8 +46,11 @@ def _marks(adata: AnnData, columns: Collection[str]) -> dict[str, NDArray[np.uin
     if not columns:
         return {}
     spots = pd.util.hash_array(adata.obs_names.to_numpy(object), categorize=False)
-    values = {name: pd.util.hash_pandas_object(adata.obs[name], index=False).to_numpy() for name in columns}
-    return {name: (spots + own).astype(np.uint32) for name, own in values.items()}
+    marks = {}
+    for name in columns:
+        column = held if isinstance(held := adata.obs[name], pd.Series) else held.to_series()
+        marks[name] = (spots + pd.util.hash_pandas_object(column, index=False).to_numpy()).astype(np.uint32)
+    return marks
 
 
 def write_result(

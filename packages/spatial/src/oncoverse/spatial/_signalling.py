@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from oncoverse.core.signatures import TARGET_SUM
+
 from ._layout import Points
 from ._signalling_kernels import Floats, count_reaching, tilt_to_level
 
-TOTAL = 10_000
 # Strengths this close are tied. Expression is held as float32, so equal values can differ in the last bits.
 TIE = 2e-6
 # From this many spots on, the test between tiles has Student's tails. Chosen on simulated fields.
@@ -99,7 +100,9 @@ class Boundary:
 
         Permutations take a shallow side's zeros for absence.
         """
-        molecules = self._sums(self.side, 2, self.values.data * (self.depth / TOTAL)[self.values.indices])
+        molecules = self._sums(
+            self.side, 2, self.values.data * (self.depth / TARGET_SUM)[self.values.indices]
+        )
         shares = np.bincount(self.side, self.depth, 2) / self.depth.sum()
         tails = special.betainc(molecules[SIDES, genes], molecules[1 - SIDES, genes] + 1, shares)
         return special.gammaincc(2, -np.log(np.maximum(tails, np.finfo(float).tiny)).sum(axis=1))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("oncoverse")
 GRAPH_KEY = "spatial_connectivities"  # As squidpy stores it.
+GRAPH_RECORD = "spatial_graph"
 MOST_CROSSING_EDGES = 0.02  # With more between slides, they have taken the place of true neighbours.
 VISIUM_SPACING = 100.0  # In microns.
 SPOT_SPACING = 45.0  # Anything spaced more closely holds a few cells at most.
@@ -157,18 +158,26 @@ class Slides:
     @cached_property
     def graph(self) -> sparse.csr_array:
         """Who touches whom: symmetric, all ones, with no loop, and no edge off a slide's tissue."""
-        pairs, slide = None, self.libraries.codes
-        if GRAPH_KEY in self.adata.obsp:
-            theirs = sparse.coo_array(self.adata.obsp[GRAPH_KEY])
-            is_crossing = slide[theirs.row] != slide[theirs.col]
-            if is_crossing.sum() > MOST_CROSSING_EDGES * theirs.nnz:
-                logger.warning("Ignoring obsp[%r], which was built as if the slides were one.", GRAPH_KEY)
-            else:
-                pairs = np.stack(theirs.coords)[
-                    :, (theirs.data != 0) & (theirs.row != theirs.col) & ~is_crossing
-                ]
-        pairs = self.touching_pairs() if pairs is None else pairs
+        if (pairs := self._stored_pairs()) is None:
+            pairs = self.touching_pairs()
         return symmetric_graph(*pairs[:, self.in_tissue[pairs].all(axis=0)], self.adata.n_obs)
+
+    def _stored_pairs(self) -> NDArray[np.integer] | None:
+        adata, slide = self.adata, self.libraries.codes
+        # In a subset, cells that have become neighbours lack their edge. A graph of squidpy's is the user's.
+        built_for = mapping(adata.uns.get(GRAPH_RECORD)).get("n_spots", adata.n_obs)
+        if GRAPH_KEY not in adata.obsp or (built_for != adata.n_obs and "spatial_neighbors" not in adata.uns):
+            return None
+        stored = sparse.coo_array(adata.obsp[GRAPH_KEY])
+        is_crossing = slide[stored.row] != slide[stored.col]
+        if is_crossing.sum() > MOST_CROSSING_EDGES * stored.nnz:
+            logger.warning("Ignoring obsp[%r], which was built as if the slides were one.", GRAPH_KEY)
+            return None
+        pairs = np.stack(stored.coords)[:, (stored.data != 0) & (stored.row != stored.col) & ~is_crossing]
+        if not np.bincount(slide[pairs[0]], minlength=len(self)).all():
+            logger.warning("Ignoring obsp[%r], which has no edge on some slide.", GRAPH_KEY)
+            return None
+        return pairs
 
     def touching_pairs(self) -> NDArray[np.intp]:
         """Give the two ends of each edge, as two rows."""

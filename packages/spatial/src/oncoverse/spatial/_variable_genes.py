@@ -9,6 +9,7 @@ from scipy import sparse
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import Block, Expression, targets
+from oncoverse.core.rowwise import add_by_group
 
 from ._gene_families import MITOCHONDRIAL, RIBOSOMAL, in_families
 from ._molecules import MOLECULES_PER_GENE, restore_counts
@@ -17,16 +18,13 @@ from ._sampling import of_rows, sample_of
 MAX_SURVEYED_SPOTS = 4000
 MIN_DETECTED_SHARE, MIN_DETECTED_SPOTS = 0.01, 3
 N_MEAN_BINS = 20
+Floats = NDArray[np.float64]
 
 
-def normalised_dispersions(levels: sparse.csr_array, genes: NDArray[np.intp]) -> NDArray[np.float64]:
+def normalised_dispersions(mean: Floats, square: Floats, n_spots: int) -> Floats:
     """Seurat's measure, equal to scanpy's, which would compile for seconds in every new process."""
-    n_spots, values = levels.shape[0], levels.data.astype(np.float64)
-    mean, square = (
-        np.bincount(levels.indices, one, levels.shape[1])[genes] / n_spots for one in (values, values**2)
-    )
     dispersion = pd.Series((square - mean**2) * n_spots / (n_spots - 1) / mean)
-    logged = dispersion.where(dispersion > 0).apply(np.log)
+    logged = np.log(dispersion.where(dispersion > 0))
     alike = logged.groupby(pd.cut(np.log1p(mean), N_MEAN_BINS, labels=False))
     centre, spread = alike.transform("mean"), alike.transform("std")
     # A gene alone in its bin gets 1.
@@ -48,10 +46,18 @@ class VariableGenes:
         n_jobs: int | None,
     ) -> None:
         self._expression, self._n_jobs = expression, n_jobs
-        spots = of_rows(expression, sample_of(rows, MAX_SURVEYED_SPOTS, random)).to_csr()
-        lengths = np.diff(spots.indptr)
-        detected = np.bincount(spots.indices, minlength=spots.shape[1])
-        is_common = detected >= max(MIN_DETECTED_SHARE * spots.shape[0], MIN_DETECTED_SPOTS)
+        spots = of_rows(expression, sample_of(rows, MAX_SURVEYED_SPOTS, random))
+
+        def survey(block: Block) -> tuple[NDArray[np.int64], Floats]:
+            sums, group = np.zeros((3, 1, expression.genes.n_genes)), np.zeros(block.n_rows, dtype=np.int8)
+            for values, out in zip((np.ones_like(block.data), block.data, block.data**2), sums, strict=True):
+                add_by_group(values, block.indices, block.indptr, group, out)
+            return np.diff(block.indptr), sums[:, 0]
+
+        parts = [part for _, part in spots.map_blocks(survey, total=1, n_jobs=n_jobs)]
+        lengths = np.concatenate([lengths for lengths, _ in parts])
+        detected, sums, squares = np.sum([sums for _, sums in parts], axis=0)
+        is_common = detected >= max(MIN_DETECTED_SHARE * spots.n_cells, MIN_DETECTED_SPOTS)
         self.genes = np.flatnonzero(is_common & ~in_families(expression, MITOCHONDRIAL, RIBOSOMAL))
         if len(self.genes) < 3:
             raise InputError(
@@ -60,8 +66,10 @@ class VariableGenes:
             )
         self._total = MOLECULES_PER_GENE * float(np.median(lengths[lengths > 0]))
         if len(self.genes) > n_genes:
-            Block(0, spots.data, spots.indices, spots.indptr.astype(np.int64)).scale(self._total)
-            ranked = np.argsort(-normalised_dispersions(spots, self.genes).round(4), kind="stable")
+            mean, square = (
+                np.array([sums * self._total, squares * self._total**2])[:, self.genes] / spots.n_cells
+            )
+            ranked = np.argsort(-normalised_dispersions(mean, square, spots.n_cells).round(4), kind="stable")
             self.genes = self.genes[np.sort(ranked[:n_genes])]
         self._target = targets(self.genes, expression.genes.n_genes)
 

@@ -123,7 +123,14 @@ def _area(geometry: Any, where: str) -> Any:
     try:
         with np.errstate(invalid="ignore"):
             whole = _shape(geometry)
-    except (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError) as error:
+    except (
+        shapely.errors.ShapelyError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+    ) as error:
         raise InputError(f"{where} has a malformed geometry: {error}. {_REMEDY}") from error
     if whole.geom_type in ("Polygon", "MultiPolygon") and whole.is_valid:
         return None if whole.is_empty else whole

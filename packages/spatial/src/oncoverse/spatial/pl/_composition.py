@@ -60,7 +60,7 @@ def composition(
     if not ("groupby" in record["params"] if bars is None else bars):
         return map_columns(
             slides,
-            key,
+            key if key in slides.adata.obsm else key.removesuffix("_previous"),  # The record moved alone.
             "tl.composition",
             types,
             "Share of RNA",

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._results import write_result
-from .._slides import GRAPH_KEY, Slides, symmetric_graph
+from .._slides import GRAPH_KEY, GRAPH_RECORD, Slides, symmetric_graph
 
 
 def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | None = None) -> None:
@@ -43,7 +43,7 @@ def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | No
         ],
         columns=["slide", "n_spots", "layout", "spacing"],
     )
-    write_result(slides, "pp.neighbors", "spatial_graph", {}, {"slides": table, "unit": slides.unit})
+    write_result(slides, "pp.neighbors", GRAPH_RECORD, {}, {"slides": table, "unit": slides.unit})
     slides.adata.obsp[GRAPH_KEY] = sparse.csr_matrix(graph)
     slides.adata.obsp["spatial_distances"] = sparse.csr_matrix(
         (lengths, graph.indices, graph.indptr), graph.shape, copy=True
