@@ -15,6 +15,7 @@ from oncoverse.core.genes import GeneIndex
 from oncoverse.malignant._calls import call_codes
 from oncoverse.malignant._cnv import reference
 from oncoverse.malignant._cnv.clones import find_clones
+from oncoverse.malignant._cnv.kernels import median
 from oncoverse.malignant._cnv.positions import gene_positions
 from oncoverse.malignant._cnv.score import bimodal_threshold, cell_scores, density
 
@@ -127,6 +128,12 @@ def test_windows_equal_a_dense_oracle(tumour, kinds, size, threshold):
     assert len(tumour.uns["cnv"]["windows"]) == windows.shape[1]
 
 
+@given(st.lists(st.sampled_from([0.0, 1.0]) | st.floats(-3, 3, width=32), min_size=1, max_size=70))
+def test_the_median_is_numpys(values):
+    values = np.array(values, np.float32)
+    assert median(values, np.empty(len(values), np.int32)) == np.median(values)
+
+
 def test_arm_changes_equal_a_least_squares_oracle(expected):
     table = positions_of(expected.var_names).query("chromosome not in ['chrX', 'chrY']")
     counts = expected.X.toarray().astype(float)
@@ -150,7 +157,12 @@ def test_scores_equal_a_brute_force_oracle():
     np.testing.assert_allclose(cell_scores(z, is_reference), sizes / np.median(sizes[:200]), rtol=1e-4)
 
 
-def test_every_form_of_input_gives_one_result(tumour_in_any_form, expected):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    ["csr-unsorted", "view", "backed-csr", "zarr-csr", "read-lazy", "pooled-scales", "cut-with-raw"],
+    indirect=True,
+)
+def test_other_forms_of_input_give_one_result(tumour_in_any_form, expected):
     adata = tumour_in_any_form
     malignant.tl.infer_cnv(adata, **STROMA, dynamic_threshold=None, n_jobs=2)
     assert abs(adata.obsm["X_cnv"] - expected.obsm["X_cnv"]).max() < 1e-4

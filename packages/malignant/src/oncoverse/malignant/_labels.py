@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
+from oncoverse.core.options import listed
 from oncoverse.core.slots import MISSING, obs_groups
 
 if TYPE_CHECKING:
@@ -29,10 +30,6 @@ def _plain(label: object) -> str:
     return re.sub(r"(?<=[a-z])[ _-]+(?=[a-z])|(?<=\d)\.0$", "", str(label).strip().lower())
 
 
-def _listed(labels: Named) -> list[object]:
-    return np.atleast_1d(np.asarray(labels, dtype=object)).tolist()
-
-
 def read_labels(adata: AnnData, label_key: str, malignant_labels: Named = None) -> NDArray[np.int8]:
     """Give 1 for a malignant cell, 0 for a normal one and `UNLABELLED` where the label is blank or unknown.
 
@@ -43,7 +40,7 @@ def read_labels(adata: AnnData, label_key: str, malignant_labels: Named = None) 
         raise InputError("label_key must name the column of obs that holds the labels.")
     groups = obs_groups(adata, label_key, "label_key")
     names = {label: _plain(label) for label in groups.categories}
-    malignant = _MALIGNANT if malignant_labels is None else set(map(_plain, _listed(malignant_labels)))
+    malignant = _MALIGNANT if malignant_labels is None else set(map(_plain, listed(malignant_labels)))
     others = {label: name for label, name in names.items() if name not in malignant | _BLANK}
     if malignant_labels is None and (strange := [label for label in others if others[label] not in _NORMAL]):
         raise InputError(
@@ -64,7 +61,7 @@ def check_named(datasets: Iterable[AnnData], label_key: str, malignant_labels: N
     if malignant_labels is None:
         return
     held = sorted({name for one in datasets for name in obs_groups(one, label_key, "label_key").categories})
-    if absent := [label for label in _listed(malignant_labels) if _plain(label) not in map(_plain, held)]:
+    if absent := [label for label in listed(malignant_labels) if _plain(label) not in map(_plain, held)]:
         raise InputError(
             f"malignant_labels names {absent}, but obs[{label_key!r}] holds {held[:30]}. Correct or remove "
             "them. If there is no tumour, give a column that is False for every cell."

@@ -12,6 +12,7 @@ Labels = NDArray[np.integer]
 MIN_CLONE_CELLS = 15
 MAX_CLONES = 40
 MAX_FITTED_CELLS = 2000
+MAX_WARD_CELLS = 800
 # In standard deviations. Halving a normal distribution gives 2.7, and halving a uniform one 3.46.
 MIN_SEPARATION = 3.5
 # Clones differ by this much on some arm, in the units of `Profiles.arm_changes`.
@@ -25,19 +26,22 @@ _STRETCHES = np.array([(0.5, 0.25), *((middle, 0.125) for middle in np.linspace(
 class _Groups:
     """Labelled cells, measured in units of the noise within groups."""
 
-    def __init__(self, changes: Matrix, labels: Labels) -> None:
-        _, self.labels, self.sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        self._membership = (self.labels == np.arange(len(self.sizes))[:, None]) / self.sizes[:, None]
-        self.means = self._membership @ changes
-        residuals = changes - self.means[self.labels]
-        self._noise = np.maximum(np.sqrt(np.mean(residuals**2, axis=0)), 1e-6)
-        self._residuals, self._centres = residuals / self._noise, self.means / self._noise
+    def __init__(self, changes: Matrix, squares: Matrix, labels: Labels) -> None:
+        """`squares` is each arm's sum of squared changes."""
+        sizes = np.bincount(labels)
+        self.labels, self.sizes = (np.cumsum(sizes > 0) - 1)[labels], sizes[sizes > 0]
+        self._membership = np.zeros((len(self.sizes), len(labels)))
+        self._membership[self.labels, np.arange(len(labels))] = 1 / self.sizes[self.labels]
+        self._changes, self.means = changes, self._membership @ changes
+        self._noise = np.sqrt(np.maximum((squares - self.sizes @ self.means**2) / len(labels), 1e-12))
+        self._centres = self.means / self._noise
 
-    def assign(self, changes: NDArray[np.floating]) -> Labels:
+    def assign(self, changes: NDArray[np.floating], min_cells: int = MIN_CLONE_CELLS) -> Labels:
         """Give each cell its likeliest group, among those that are large enough."""
-        fit = changes @ (self._centres / self._noise).T - (self._centres**2).sum(axis=1) / 2
-        is_large = self.sizes >= min(MIN_CLONE_CELLS, int(self.sizes.max()))
-        return np.argmax(np.where(is_large, fit + np.log(self.sizes), -np.inf), axis=1)
+        is_large = self.sizes >= min(min_cells, int(self.sizes.max()))
+        fit = changes @ (self._centres / self._noise).T
+        fit += np.where(is_large, np.log(self.sizes) - (self._centres**2).sum(axis=1) / 2, -np.inf)
+        return fit.argmax(axis=1)
 
     def _margins(self) -> Matrix:
         """Place each cell on the line from each other group to its own, counting from the middle.
@@ -46,9 +50,10 @@ class _Groups:
         """
         gaps = self._centres[:, None] - self._centres
         squared_gaps = (gaps**2).sum(axis=2)[self.labels]
-        products = self._residuals @ self._centres.T
+        residuals = self._changes / self._noise - self._centres[self.labels]
+        products = residuals @ self._centres.T
         along = np.take_along_axis(products, self.labels[:, None], axis=1) - products
-        own = (self._residuals**2).sum(axis=1, keepdims=True)
+        own = np.vecdot(residuals, residuals)[:, None]
         pull = 1 / np.maximum(self.sizes - 1, 1)[self.labels, None]
         # With residual r and gap g, the line is g - pull r; the cell is at (g + (2 + pull) r) / 2.
         length = np.sqrt(np.maximum(squared_gaps - 2 * pull * along + pull**2 * own, 1e-12))
@@ -80,19 +85,31 @@ def _has_valley(left: Matrix, right: Matrix) -> bool:
     return bool(bdtr(between, between + np.minimum(at_left, at_right), 0.5).min() < VALLEY_P)
 
 
-def find_clones(changes: NDArray[np.floating], arm_sizes: NDArray[np.integer]) -> Labels:
-    """Number each cell's clone, from 0 for the largest. An arm of more genes is less noisy."""
+def _first_cut(changes: Matrix, arm_sizes: NDArray[np.integer], n_groups: int) -> Labels:
+    """Cut some of the cells by Ward's method, which is quadratic. The others join their likeliest group."""
     from scipy.cluster.hierarchy import fcluster, ward
 
+    seeds = changes[chosen := evenly_spaced(np.arange(len(changes)), MAX_WARD_CELLS)]
+    cut = fcluster(ward(seeds * np.sqrt(arm_sizes)), n_groups, "maxclust")
+    groups = _Groups(seeds, (seeds**2).sum(axis=0), cut)
+    labels = groups.assign(changes, min_cells=1)
+    labels[chosen] = groups.labels
+    return labels
+
+
+def find_clones(changes: NDArray[np.floating], arm_sizes: NDArray[np.integer]) -> Labels:
+    """Number each cell's clone, from 0 for the largest. An arm of more genes is less noisy."""
     fitted = changes[evenly_spaced(np.arange(len(changes)), MAX_FITTED_CELLS)].astype(np.float64)
     n_groups = min(len(fitted) // MIN_CLONE_CELLS, MAX_CLONES)
     if n_groups < 2:
         return np.zeros(len(changes), np.int64)
-    labels: Labels = fcluster(ward(fitted * np.sqrt(arm_sizes)), n_groups, "maxclust")
+    labels, squares = _first_cut(fitted, arm_sizes, n_groups), (fitted**2).sum(axis=0)
     while True:
-        groups = _Groups(fitted, labels)
+        groups = _Groups(fitted, squares, labels)
         for _ in range(3):
-            groups = _Groups(fitted, groups.assign(fitted))
+            if np.array_equal(labels := groups.assign(fitted), groups.labels):
+                break
+            groups = _Groups(fitted, squares, labels)
         if (pair := groups.pair_to_merge()) is None:
             break
         labels = np.where(groups.labels == pair[0], pair[1], groups.labels)

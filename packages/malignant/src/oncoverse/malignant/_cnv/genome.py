@@ -18,10 +18,11 @@ class Genome:
 
     Attributes
     ----------
-    order
-        Every gene of the data: the `n_genes` that are placed, in order, and then the rest.
+    is_placed
+        For each gene of the data, whether it is one of the `n_genes` on autosomes.
     places
-        For each placed gene its bin, its offset in the bin, and its arm.
+        For each gene of the data its bin, its offset in the bin, and its arm. Those that are not placed
+        share a bin and an arm, after the last.
     chromosomes
         For each its first bin, its first window and its number of genes, then a row of totals.
     arms
@@ -38,9 +39,6 @@ class Genome:
                 f"{MIN_GENES:,}. A small panel cannot show it. Otherwise give the matrix before genes were "
                 "filtered, with human or mouse symbols or Ensembl ids in var_names."
             )
-        others = np.setdiff1d(np.arange(genes.n_genes), table.gene, assume_unique=True)
-        self.order = np.concatenate([table.gene, others]).astype(np.int32)
-
         chromosome, names = pd.factorize(table.chromosome)
         arm, arm_names = pd.factorize(table.arm)
         self.arm_sizes = np.bincount(arm)
@@ -52,7 +50,9 @@ class Genome:
             np.concatenate([[0], np.cumsum(counts)]) for counts in (sizes, -(-sizes // self.step), n_windows)
         )
         bins, offsets = np.divmod(np.arange(self.n_genes) - first_gene[chromosome], self.step)
-        self.places = np.column_stack([first_bin[chromosome] + bins, offsets, arm]).astype(np.uint32)
+        self.places = np.full((genes.n_genes, 3), [first_bin[-1], 0, len(arms)], np.uint32)
+        self.places[table.gene] = np.column_stack([first_bin[chromosome] + bins, offsets, arm])
+        self.is_placed = self.places[:, 2] < len(arms)
         self.chromosomes = np.column_stack([first_bin, first_window, [*sizes, self.n_genes]])
         self.n_bins, self.n_windows = int(first_bin[-1]), int(first_window[-1])
         self.chr_pos = dict(zip(map(str, names), first_window.tolist(), strict=False))

@@ -1,4 +1,4 @@
-"""Row-wise loops of copy number. Rows hold log expression, with genes in the order of a `Genome`."""
+"""Row-wise loops of copy number. Rows hold log expression, and a `Genome` says where each gene lies."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 BINS_A_WINDOW = 10
 CLIP = np.float32(3)
+N_SUMS = 4  # That `smooth_rows` gives besides those of the arms.
 
 
 @kernel
@@ -40,32 +41,85 @@ def _difference(value: np.float32, low: np.float32, high: np.float32) -> np.floa
 
 
 @kernel
-def bins_of_an_empty_cell(places: NDArray, levels: Floats, bins: Floats) -> None:
-    for gene in range(len(places)):
-        change = _difference(np.float32(0), levels[gene, 0], levels[gene, 1])
-        bins[0, places[gene, 0]] += change
-        bins[1, places[gene, 0]] += change * np.float32(places[gene, 1])
+def _add_values(
+    values: Floats, genes: NDArray[np.int32], level: Floats, places: NDArray, bins: Floats, sums: NDArray
+) -> None:
+    """Add what a cell's stored values change in the bins of an empty cell."""
+    n_arms = len(sums) - N_SUMS
+    squares = products = 0.0
+    for k in range(len(values)):
+        gene, value = np.uint32(genes[k]), values[k]
+        low, high, mean = level[gene, 0], level[gene, 1], level[gene, 2]
+        place, offset, arm = places[gene, 0], places[gene, 1], places[gene, 2]
+        change = _difference(value, low, high) + min(low, CLIP)
+        bins[0, place] += change
+        bins[1, place] += change * np.float32(offset)
+        sums[arm] += value
+        squares += value * value * np.float32(arm < n_arms)
+        products += value * mean
+    sums[n_arms], sums[n_arms + 1] = squares, products  # Over the sum of the genes without an arm.
 
 
 @kernel
 def _fill_windows(bins: Floats, chromosomes: Integers, step: int, out: Floats) -> None:
     """A triangle's weights are linear within a bin, so two sums a bin stand in for its genes."""
-    size = step * BINS_A_WINDOW
-    unit = 1 / (size // 2 * (size // 2 + 1))
+    size, plain, by_offset = step * BINS_A_WINDOW, bins[0], bins[1]
+    unit, by_first_bin = np.float32(1 / (size // 2 * (size // 2 + 1))), np.empty_like(plain)
+    # One long loop vectorises best. The windows that span two chromosomes are then left behind.
+    for w in range(np.uint64(max(len(plain) - BINS_A_WINDOW, 0))):
+        rising = flat = np.float32(0)
+        for k in range(BINS_A_WINDOW // 2):
+            left, right = w + np.uint64(k), w + np.uint64(BINS_A_WINDOW - 1 - k)
+            rising += np.float32(k) * plain[left] + np.float32(k + 1) * plain[right]
+            flat += plain[left] + by_offset[left] - by_offset[right]
+        by_first_bin[w] = (rising * np.float32(step) + flat) * unit
     for c in range(len(chromosomes) - 1):
         own = slice(chromosomes[c, 0], chromosomes[c + 1, 0])
-        plain, by_offset = bins[0, own], bins[1, own]
-        windows = out[chromosomes[c, 1] : chromosomes[c + 1, 1]]
+        found, windows = by_first_bin[own], out[chromosomes[c, 1] : chromosomes[c + 1, 1]]
         if chromosomes[c, 2] <= size:
-            windows[0] = plain.sum() / chromosomes[c, 2]
-            continue
+            found[0] = plain[own].sum() / chromosomes[c, 2]
         for w in range(len(windows)):
-            rising = flat = np.float32(0)
-            for k in range(BINS_A_WINDOW // 2):
-                left, right = np.uint64(w + k), np.uint64(w + BINS_A_WINDOW - 1 - k)
-                rising += np.float32(k) * plain[left] + np.float32(k + 1) * plain[right]
-                flat += plain[left] + by_offset[left] - by_offset[right]
-            windows[w] = (rising * np.float32(step) + flat) * np.float32(unit)
+            windows[w] = found[w]
+
+
+@kernel
+def _flip(bits: np.int32) -> np.int32:
+    """Turn a float's bits into an integer that sorts as the float does, or back."""
+    return np.int32(bits ^ np.int32(np.int32(bits >> 31) & np.int32(0x7FFFFFFF)))
+
+
+@kernel
+def _midway(first: np.int32, second: np.int32) -> np.float32:
+    """The mean of two floats that are given flipped."""
+    total = np.int32(_flip(first)).view(np.float32) + np.int32(_flip(second)).view(np.float32)
+    return np.float32(0.5) * total
+
+
+@kernel
+def median(values: Floats, keys: NDArray[np.int32]) -> np.float32:
+    """Bisect by counting, which vectorises where selection does not. `keys` is scratch of the same size."""
+    bits, half = values.view(np.int32), len(values) // 2
+    low, high = np.int32(2**31 - 1), np.int32(-(2**31))
+    for k in range(len(keys)):
+        keys[k] = _flip(bits[k])
+        low, high = min(low, keys[k]), max(high, keys[k])
+    # `half` values or fewer lie below `low`, and more than that at or below `high`.
+    n_below = np.int32(0)
+    while n_below < half and low < high:
+        cut = _flip(np.float32(_midway(low, high)).view(np.int32))
+        cut = min(max(cut, np.int32(low + 1)), high)
+        count = np.int32(0)
+        for k in range(len(keys)):
+            count = np.int32(count + np.int32(keys[k] < cut))
+        if count <= half:
+            low, n_below = cut, count
+        else:
+            high = np.int32(cut - 1)
+    before = np.int32(-(2**31))
+    for k in range(len(keys)):
+        before = max(before, keys[k] if keys[k] < low else np.int32(-(2**31)))
+        high = min(high, keys[k] if keys[k] >= low else np.int32(2**31 - 1))
+    return _midway(before if n_below == half and len(keys) % 2 == 0 else high, high)
 
 
 @kernel
@@ -73,48 +127,42 @@ def smooth_rows(
     data: Floats,
     indices: NDArray[np.int32],
     indptr: Integers,
-    rows: Integers,
     sample: Integers,
     levels: Floats,
     empty_bins: Floats,
+    floors: Floats,
     places: NDArray[np.uint32],
     chromosomes: Integers,
     step: int,
-    windows: Floats,
+    out_data: Floats,
+    out_indices: NDArray[np.int32],
+    lengths: Integers,
     sums: NDArray[np.float64],
-) -> None:
-    """Fill the `windows` of each of `rows`, starting from an empty cell and visiting only its stored values.
+) -> int:
+    """List and count each row's windows that reach its sample's floor. Rows of the sample -1 are skipped.
 
     `levels` is samples by genes by the reference's low, high and mean. `sums` gets the sum over each arm,
-    then of the squares, then of the products with the mean.
+    of the squares, of the products with the mean, of the windows, and of their squares.
     """
-    for i, row in enumerate(rows):
-        level, bins, by_arm = levels[sample[i]], empty_bins[sample[i]].copy(), sums[i]
-        squares = products = 0.0
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            gene, value = np.uint32(indices[k]), data[k]
-            if gene < len(places):
-                low, high = level[gene, 0], level[gene, 1]
-                change = _difference(value, low, high) + min(low, CLIP)
-                bins[0, places[gene, 0]] += change
-                bins[1, places[gene, 0]] += change * np.float32(places[gene, 1])
-                by_arm[places[gene, 2]] += value
-                squares += value * value
-                products += value * level[gene, 2]
-        by_arm[-2], by_arm[-1] = squares, products
-        _fill_windows(bins, chromosomes, step, windows[i])
-
-
-@kernel
-def keep_large(windows: Floats, floor: Floats, data: Floats, indices: NDArray, lengths: Integers) -> int:
-    """List and count the values that reach their row's floor. `data` may be the memory of `windows`."""
-    filled = 0
-    for row in range(len(windows)):
-        before = filled
-        for w in range(windows.shape[1]):
-            value = windows[row, w]
-            data[np.uint64(filled)], indices[np.uint64(filled)] = value, w
-            filled += abs(value) >= floor[row]
+    windows, keys = np.empty(chromosomes[-1, 1], np.float32), np.empty(chromosomes[-1, 1], np.int32)
+    filled = np.uint64(0)
+    for row, own in enumerate(sample):
+        if own < 0:
+            continue
+        stored, bins = slice(indptr[row], indptr[row + 1]), empty_bins[own].copy()
+        _add_values(data[stored], indices[stored], levels[own], places, bins, sums[row])
+        _fill_windows(bins, chromosomes, step, windows)
+        middle, total, squares = median(windows, keys), np.float32(0), np.float32(0)
+        for w in range(len(windows)):
+            windows[w] -= middle
+            total += windows[w]
+            squares += windows[w] * windows[w]
+        sums[row, -2], sums[row, -1] = total, squares
+        before, floor = filled, floors[own]
+        for w in range(len(windows)):
+            value = windows[w]
+            out_data[filled], out_indices[filled] = value, w
+            filled += np.uint64(abs(value) >= floor)
         lengths[row] = filled - before
     return filled
 

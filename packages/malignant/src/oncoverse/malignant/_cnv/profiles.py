@@ -1,20 +1,19 @@
 """Expression along the genome, relative to each sample's reference cells."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from oncoverse.core.expression import Block, Expression
+from oncoverse.core.expression import Block, Expression, Workspace
 from oncoverse.core.signatures import TARGET_SUM
 from oncoverse.core.slots import members
 
 from . import kernels
 from .genome import Genome
 
-Result = TypeVar("Result")
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 MIN_DETECTED = 100
@@ -60,6 +59,7 @@ class Profiler:
         n_jobs: int | None,
     ) -> None:
         self._expression, self._genome, self._n_jobs = expression, genome, n_jobs
+        self._workspace = Workspace()
         # Samples that cannot qualify take no memory, however many there are.
         hopeful = np.bincount(samples, kinds >= 0) >= MIN_REFERENCE
         is_candidate, n_kinds = (kinds >= 0) & hopeful[samples], kinds.max() + 1
@@ -74,34 +74,39 @@ class Profiler:
         slot_of_sample = np.full(len(hopeful), -1)
         slot_of_sample[usable] = np.arange(len(usable))
         self._slots = np.where(self.is_deep, slot_of_sample[samples], -1)
-        self._levels = np.empty((len(usable), genome.n_genes, 3), np.float32)
-        self._empty_bins = np.zeros((len(usable), 2, genome.n_bins), np.float32)
+        self._levels = np.empty((len(usable), len(genome.places), 3), np.float32)
+        self._empty_bins = np.empty((len(usable), 2, genome.n_bins + 1), np.float32)
         self._arm_sums, self._arm_variances = np.empty((2, len(usable), len(genome.arm_sizes)))
         self._squares = np.empty(len(usable))
+        bins, offsets, arms = genome.places.T.astype(np.intp)
         for slot, sample in enumerate(usable):
             own = (pairs // n_kinds == sample) & (sizes > 0)
             by_kind = moments[own, :, 0] / sizes[own, None]
-            mean, mean_square = moments[own].sum(axis=0).T / sizes[own].sum()
+            mean, mean_square = moments[own].sum(axis=0).T / sizes[own].sum() * genome.is_placed
             self._levels[slot] = np.column_stack([by_kind.min(axis=0), by_kind.max(axis=0), mean])
-            kernels.bins_of_an_empty_cell(genome.places, self._levels[slot], self._empty_bins[slot])
-            self._arm_sums[slot] = np.bincount(genome.places[:, 2], mean)
-            self._arm_variances[slot] = np.bincount(genome.places[:, 2], mean_square - mean**2)
+            empty = -np.minimum(self._levels[slot, :, 0], kernels.CLIP)
+            self._empty_bins[slot] = [
+                np.bincount(bins, weights, genome.n_bins + 1) for weights in (empty, empty * offsets)
+            ]
+            self._arm_sums[slot] = np.bincount(arms, mean)[: len(genome.arm_sizes)]
+            self._arm_variances[slot] = np.bincount(arms, mean_square - mean**2)[: len(genome.arm_sizes)]
             self._squares[slot] = np.sum(mean**2)
 
     def __getstate__(self) -> dict[str, object]:
         """A cluster's workers get their cells from dask."""
         return vars(self) | {"_expression": None}
 
-    def _map(self, function: Callable[[Block], Result]) -> Iterator[tuple[slice, Result]]:
-        order, n_jobs = self._genome.order, self._n_jobs
-        return self._expression.map_blocks(
-            function, genes=order, total=TARGET_SUM, n_jobs=n_jobs, is_portable=True
-        )
+    def _map[Result](
+        self, function: Callable[[Block], Result], is_read: NDArray[np.bool_] | None = None
+    ) -> Iterator[tuple[slice, Result]]:
+        expression = self._expression if is_read is None else self._expression.of_cells(is_read)
+        return expression.map_blocks(function, total=TARGET_SUM, n_jobs=self._n_jobs, is_portable=True)
 
     def _sum_groups(
         self, groups: Integers, n_groups: int, markers: NDArray[np.int32]
     ) -> tuple[NDArray[np.bool_], Integers, NDArray[np.float64]]:
-        is_marker = np.isin(self._genome.order, markers)
+        n_genes = len(self._genome.places)
+        is_marker = np.isin(np.arange(n_genes), markers)
 
         def sum_block(block: Block) -> tuple[NDArray[np.bool_], Integers, Integers, NDArray[np.float64]]:
             n_markers = np.zeros(block.n_rows, np.int64)
@@ -110,48 +115,48 @@ class Profiler:
             is_deep = np.diff(block.indptr) >= MIN_DETECTED
             rows = np.flatnonzero(is_deep & (groups[block.rows] >= 0))
             present, group = np.unique(groups[block.rows][rows], return_inverse=True)
-            sums = np.zeros((len(present), len(self._genome.order), 2))
+            sums = np.zeros((len(present), n_genes, 2))
             kernels.add_moments(*block.log1p().arrays, rows, group, sums)
-            return is_deep, n_markers, present, sums[:, : self._genome.n_genes]
+            return is_deep, n_markers, present, sums
 
-        is_deep, moments = np.empty(len(groups), bool), np.zeros((n_groups, self._genome.n_genes, 2))
+        is_deep, moments = np.empty(len(groups), bool), np.zeros((n_groups, n_genes, 2))
         n_markers = np.empty(len(groups), np.int64)
         for rows, (deep, counted, present, sums) in self._map(sum_block):
             is_deep[rows], n_markers[rows] = deep, counted
             moments[present] += sums
         return is_deep, n_markers, moments
 
-    def _smooth(self, block: Block, rows: Integers) -> tuple[Floats, NDArray[np.float64]]:
+    def _smooth(
+        self, block: Block, slots: Integers, floors: Floats
+    ) -> tuple[Floats, NDArray[np.int32], Integers, NDArray[np.float64]]:
+        """Give the values and columns of the windows that are kept, their number a row, and the sums."""
         genome = self._genome
-        windows = np.empty((len(rows), genome.n_windows), np.float32)
-        sums = np.zeros((len(rows), len(genome.arm_sizes) + 2))
-        reference = (self._slots[block.rows][rows], self._levels, self._empty_bins)
+        data, indices = self._workspace.arrays(block.n_rows * genome.n_windows)
+        lengths = np.zeros(block.n_rows, np.int64)
+        sums = np.zeros((block.n_rows, len(genome.arm_sizes) + kernels.N_SUMS))
+        reference = (slots, self._levels, self._empty_bins, floors)
         layout = (genome.places, genome.chromosomes, genome.step)
-        kernels.smooth_rows(*block.log1p().arrays, rows, *reference, *layout, windows, sums)
-        # np.median asks for several order statistics at once, which NumPy does without vector instructions.
-        half = genome.n_windows // 2
-        parted = np.partition(windows, half, axis=1)
-        windows -= ((parted[:, half] + parted[:, : genome.n_windows - half].max(axis=1)) / 2)[:, None]
-        return windows, sums
+        kept = kernels.smooth_rows(*block.log1p().arrays, *reference, *layout, data, indices, lengths, sums)
+        return data[:kept].copy(), indices[:kept].copy(), lengths, sums
 
     def _spread(self) -> NDArray[np.float64]:
         """Estimate the standard deviation of each sample's windows."""
         is_drawn = np.zeros(len(self._slots), bool)
         for cells in members(self._slots, len(self._levels)):
             is_drawn[evenly_spaced(cells, NOISE_CELLS)] = True
+        slots, floors = self._slots[is_drawn], np.full(len(self._levels), np.inf, np.float32)
 
         def moments(block: Block) -> NDArray[np.float64]:
-            windows = self._smooth(block, np.flatnonzero(is_drawn[block.rows]))[0].astype(np.float64)
-            return np.column_stack([windows.mean(axis=1), (windows**2).mean(axis=1)])
+            return self._smooth(block, slots[block.rows], floors)[-1][:, -2:] / self._genome.n_windows
 
-        by_cell, slots = np.vstack([part for _, part in self._map(moments)]), self._slots[is_drawn]
+        by_cell = np.vstack([part for _, part in self._map(moments, is_drawn)])
         mean, mean_square = (np.bincount(slots, column) / np.bincount(slots) for column in by_cell.T)
         return np.sqrt(mean_square - mean**2)
 
     def _arms(self, sums: NDArray[np.float64], slots: Integers) -> tuple[NDArray, NDArray]:
         """Regress each cell on the reference's mean, since depth sets how steeply one follows the other."""
         sizes, n_genes = self._genome.arm_sizes, self._genome.n_genes
-        by_arm, squares, products = sums[:, :-2], sums[:, -2:-1], sums[:, -1:]
+        by_arm, squares, products, _ = np.hsplit(sums, len(sizes) + np.arange(3))
         reference = self._arm_sums[slots]
         mean, reference_mean = (values.sum(axis=1, keepdims=True) / n_genes for values in (by_arm, reference))
         covariance = products / n_genes - mean * reference_mean
@@ -166,23 +171,19 @@ class Profiler:
         noise = dynamic_threshold * self._spread() if dynamic_threshold else np.zeros(len(self._levels))
         floors = np.maximum(noise, 1e-30).astype(np.float32)  # Zeros are never stored.
 
-        def profile(block: Block) -> tuple[Floats, NDArray[np.int32], Integers, Integers, NDArray]:
-            rows = np.flatnonzero(self._slots[block.rows] >= 0)
-            slots = self._slots[block.rows][rows]
-            windows, sums = self._smooth(block, rows)
-            data, indices = windows.ravel(), np.empty(windows.size, np.int32)
-            lengths = np.empty(len(rows), np.int64)
-            kept = kernels.keep_large(windows, floors[slots], data, indices, lengths)
+        def profile(block: Block) -> tuple[Floats, NDArray[np.int32], Integers, NDArray]:
+            slots = self._slots[block.rows]
+            data, indices, lengths, sums = self._smooth(block, slots, floors)
             arms = np.stack(self._arms(sums, slots))[..., genome.arms.index]
-            return data[:kept].copy(), indices[:kept].copy(), block.start + rows, lengths, arms
+            return data, indices, lengths, np.where(slots[:, None] >= 0, arms, np.nan)
 
-        arms = np.full((2, len(self._slots), len(genome.arms)), np.nan, np.float32)
+        arms = np.empty((2, len(self._slots), len(genome.arms)), np.float32)
         # These grow in place. Joining a list of parts would take twice the memory of the result.
         data, indices, indptr = bytearray(), bytearray(), np.zeros(len(self._slots) + 1, np.int64)
-        for _, (values, columns, cells, lengths, by_arm) in self._map(profile):
+        for rows, (values, columns, lengths, by_arm) in self._map(profile):
             data += values.data
             indices += columns.data
-            indptr[cells + 1], arms[:, cells] = lengths, by_arm
+            indptr[1:][rows], arms[:, rows] = lengths, by_arm
         arrays = (np.frombuffer(data, np.float32), np.frombuffer(indices, np.int32), np.cumsum(indptr))
         windows = sparse.csr_matrix(arrays, shape=(len(self._slots), genome.n_windows))
         return Profiles(windows, *arms)

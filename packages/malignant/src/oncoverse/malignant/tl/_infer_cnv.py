@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError, OncoverseWarning
 from oncoverse.core.expression import Expression, Scale, rna_of
+from oncoverse.core.options import listed
 from oncoverse.core.slots import check_key, given, members, obs_groups, write_columns
 
 from .._calls import COLOURS, MALIGNANT, NORMAL, UNCERTAIN
@@ -129,7 +130,7 @@ def infer_cnv(
 
     params: dict[str, Any] = {"window_size": int(window_size), "dynamic_threshold": dynamic_threshold or 0.0}
     if not is_automatic:
-        params |= {"reference_key": reference_key, "reference_cat": _as_labels(reference_cat)}
+        params |= given(reference_key=reference_key, reference_cat=sorted(listed(reference_cat)))
     counts = {"n_genes_placed": genome.n_genes, "n_shallow_cells": int(np.sum(~profiler.is_deep))}
     adata.obsm[f"X_{key_added}"] = profiles.windows
     adata.obsm[f"{key_added}_arms"] = pd.DataFrame(
@@ -166,20 +167,15 @@ def _check_options(window_size: int, dynamic_threshold: float | None) -> None:
         raise InputError(f"dynamic_threshold must be 0 or more, or None; got {dynamic_threshold!r}.")
 
 
-def _as_labels(values: Any) -> NDArray[np.object_]:
-    listed = values if pd.api.types.is_list_like(values) else [values]
-    return np.array(sorted(set(map(str, listed))), dtype=object)
-
-
 def named_reference(adata: AnnData, key: str | None, categories: object) -> NDArray[np.int64]:
     if key is None or categories is None:
         raise InputError(
             "Give reference_key, a column of obs, together with reference_cat, its values that mark normal "
             "cells. Leave both out to have normal cells found for you."
         )
-    groups, wanted = obs_groups(adata, key, "reference_key"), _as_labels(categories)
+    groups, wanted = obs_groups(adata, key, "reference_key"), sorted(listed(categories))
     absent = [label for label in wanted if label not in groups.categories]
-    if absent or not len(wanted):
+    if absent or not wanted:
         raise InputError(
             f"reference_cat={absent} is not in obs[{key!r}], which holds {groups.categories[:30].tolist()}."
         )
