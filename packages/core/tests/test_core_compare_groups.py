@@ -92,6 +92,17 @@ def test_patients_are_found_and_paired(cells, caplog):
     assert "Patient_ID" in caplog.text
 
 
+@pytest.mark.parametrize("sample_key", [None, "Patient_ID"])
+def test_patients_are_found_in_the_obs_of_a_mudata(cells, sample_key):
+    from mudata import MuData
+
+    expected, patients = compared(cells[40:].copy()), cells.obs.pop("Patient_ID")
+    mdata = MuData({"protein": ad.AnnData(obs=cells.obs[[]][::-1]), "rna": cells[40:].copy()})
+    mdata.obs["Patient_ID"] = patients
+    core.tl.compare_groups(mdata, "score", "group", sample_key=sample_key)
+    pd.testing.assert_frame_equal(mdata["rna"].uns["compare_groups"]["tests"], expected)
+
+
 @pytest.mark.parametrize(
     ("column", "uns", "unit"),
     [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from .counts import cross_count
 from .errors import InputError
-from .slots import MISSING, as_groups, earlier_params, few_groups
+from .expression import rna_of
+from .slots import MISSING, as_groups, check_few, earlier_params, few_groups, obs_groups
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -42,17 +43,18 @@ def labelled(groups: pd.Categorical) -> tuple[NDArray[np.intp], pd.Index]:
     return names.get_indexer(groups.categories)[groups.codes], names
 
 
-def find_samples(adata: AnnData, sample_key: SampleKey, *, besides: str | None = None) -> Samples:
-    """Read the samples. False makes cells the unit.
+def find_samples(data: Any, sample_key: SampleKey, *, besides: str | None = None) -> Samples:
+    """Read the samples of an AnnData, or of a MuData's RNA. False makes cells the unit.
 
     None looks, `besides` the column of the groups, for one that plainly names samples, and then for the one
     that `malignant.tl.classify` was given.
     """
+    adata = rna_of(data)
     if sample_key is None:
-        sample_key = _likely_column(adata, besides)
+        sample_key = _likely_column(data, besides)
     if sample_key is False:
         return Samples(None, np.zeros(adata.n_obs, dtype=np.intp), pd.Index(["all cells"]))
-    codes, names = labelled(few_groups(adata, sample_key, "sample_key"))
+    codes, names = labelled(check_few(sample_groups(data, sample_key), sample_key, "sample_key"))
     if len(names) < 2 or sample_key == besides:
         raise InputError(
             f"obs[{sample_key!r}] gives each group one sample at most, so samples cannot be compared. "
@@ -63,12 +65,30 @@ def find_samples(adata: AnnData, sample_key: SampleKey, *, besides: str | None =
     return Samples(sample_key, codes, names)
 
 
-def _likely_column(adata: AnnData, besides: str | None) -> str | Literal[False]:
-    spelt = {name: "".join(filter(str.isalnum, str(name).lower())) for name in adata.obs if name != besides}
+def sample_groups(data: Any, key: str) -> pd.Categorical:
+    """Read a column of the cells' `obs`, or else of their MuData's, where samples are often kept."""
+    adata = rna_of(data)
+    if not isinstance(key, str) or key in adata.obs or key not in data.obs:
+        return obs_groups(adata, key, "sample_key")
+    column = data.obs[key]
+    if not column.index.equals(adata.obs_names):
+        if not (column.index.is_unique and adata.obs_names.isin(column.index).all()):
+            raise InputError(
+                f"The MuData's obs[{key!r}] cannot be matched to the RNA's cells by their names. "
+                "Copy it to the RNA modality's obs."
+            )
+        column = column.reindex(adata.obs_names)
+    return as_groups(column)
+
+
+def _likely_column(data: Any, besides: str | None) -> str | Literal[False]:
+    adata = rna_of(data)
+    columns = (name for name in (*adata.obs, *data.obs) if name != besides)
+    spelt = {name: "".join(filter(str.isalnum, str(name).lower())) for name in columns}
     names = [name for stem in _STEMS for name in spelt if re.fullmatch(stem + _ENDINGS, spelt[name])]
     names += [earlier_params(adata, key).get("sample_key") for key in (besides, "malignancy") if key]
     for name in filter(spelt.__contains__, names):
-        if 1 < len(labelled(as_groups(adata.obs[name]))[1]) <= adata.n_obs / 2:
+        if 1 < len(labelled(sample_groups(data, name))[1]) <= adata.n_obs / 2:
             logger.warning(
                 "Reading obs[%r] as the samples. Pass sample_key to choose another column, or "
                 "sample_key=False to test cells.",

@@ -80,13 +80,13 @@ def compare_groups(
         `difference_high`, `pvalue`, `qvalue` (Benjamini-Hochberg over all rows), `unit`, `design`, and the
         units `n` and `n_reference`; and `samples`, each sample's `mean` and `reference_mean`.
     """
-    adata = rna_of(adata)
+    whole, adata = adata, rna_of(adata)
     check_key(key_added)
     check_sizes(2, min_cells=min_cells)
     codes, names = read_groups(adata, groupby)
     reference = str(reference)
     tested = _tested(names, groups, reference, groupby)
-    samples = find_samples(adata, sample_key, besides=groupby)
+    samples = find_samples(whole, sample_key, besides=groupby)
     columns = find_columns(adata, keys)
     shape = len(names), len(samples.names)
     if shape[0] * shape[1] * len(columns) > MAX_MEANS:

@@ -87,13 +87,13 @@ def pathway_activity(
         the average), `pvalue`, `qvalue` (Benjamini-Hochberg over all rows), `n_genes`, `unit`, the group's
         units `n`, and `min_pvalue`, the least that they allow; and `coverage`, a row for each set.
     """
-    adata = rna_of(adata)
+    whole, adata = adata, rna_of(adata)
     check_key(key_added)
     check_sizes(1, min_cells=min_cells, n_permutations=n_permutations)
     if method not in ("default", "xiao2019"):
         raise InputError(f"method must be 'default' or 'xiao2019', not {method!r}.")
     is_default, random, threads = method == "default", np.random.default_rng(rng), thread_count(n_jobs)
-    samples = find_samples(adata, sample_key, besides=groupby)
+    samples = find_samples(whole, sample_key, besides=groupby)
     is_read, groups, names = large_groups(*read_groups(adata, groupby), samples, min_cells)
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
     matched = match_sets(gene_sets, expression.genes)

@@ -112,12 +112,12 @@ def gene_program(
     `params`, `input`
         The parameters; what was read, the `comparison` in words, and the cells left out.
     """
-    adata = rna_of(adata)
+    whole, adata = adata, rna_of(adata)
     check_new_key(key_added, groupby)
     limits = {"min_share": min_share, "min_log2_fold_change": min_log2_fold_change, "max_qvalue": max_qvalue}
     _check_options(method, min_cells, limits)
     sides = choose_sides(adata, groupby, group, reference, reference_key, reference_cat)
-    samples = find_samples(adata, False if method == "wilcoxon" else sample_key, besides=groupby)
+    samples = find_samples(whole, False if method == "wilcoxon" else sample_key, besides=groupby)
     if samples.key is None and method == "pseudobulk":
         raise InputError("method='pseudobulk' needs samples. Name their column of obs: sample_key=.")
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)

@@ -88,7 +88,7 @@ def pseudotime_trend(
         The parameters, with `align` as used; how many cells were left out, and why, and
         `share_between_samples`, of the variance of time.
     """
-    adata = rna_of(adata)
+    whole, adata = adata, rna_of(adata)
     check_new_key(key_added, time_key)
     check_sizes(10, min_cells=min_cells)
     if not isinstance(time_key, str) or time_key not in adata.obs:
@@ -97,7 +97,7 @@ def pseudotime_trend(
             "name the column that holds another tool's pseudotime."
         )
     time = numbers_of(time_key, adata.obs[time_key])
-    samples = find_samples(adata, sample_key)
+    samples = find_samples(whole, sample_key)
     values = read_values(adata, keys, layer=layer, use_raw=use_raw, scale=scale, n_jobs=n_jobs)
     if n_untimed := int(np.isnan(time).sum()):
         logger.warning("Left out %d cells whose %s is infinite or missing.", n_untimed, time_key)

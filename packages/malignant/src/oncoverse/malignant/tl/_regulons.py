@@ -99,7 +99,7 @@ def regulons(
     `uns["regulons"]["params"]`, `uns["regulons"]["input"]`
         The parameters; what was read.
     """
-    adata = rna_of(adata)
+    whole, adata = adata, rna_of(adata)
     check_new_key(key_added, groupby)
     check_sizes(1, min_targets=min_targets, min_cells=min_cells)
     if method not in ("ulm", "aucell"):
@@ -107,7 +107,7 @@ def regulons(
     design = (
         None
         if groupby is None
-        else (*_groups(adata, groupby), find_samples(adata, sample_key, besides=groupby))
+        else (*_groups(adata, groupby), find_samples(whole, sample_key, besides=groupby))
     )
     expression = Expression(adata, layer=layer, use_raw=use_raw, scale=scale)
     network = match_network(net, expression.genes)
