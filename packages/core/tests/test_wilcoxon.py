@@ -68,7 +68,9 @@ def test_blocks_slabs_threads_and_the_temporary_file_change_nothing(tumour, monk
     )
 
 
-def test_benjamini_hochberg_passes_over_nan():
+def test_benjamini_hochberg_is_scipys_and_passes_over_nan():
+    tied = np.random.default_rng(0).random((3, 50)).round(2) ** 3
+    np.testing.assert_allclose(benjamini_hochberg(tied), stats.false_discovery_control(tied, axis=1))
     adjusted = benjamini_hochberg([[0.01, np.nan, 0.04, 0.03], [np.nan] * 4, [0.5, *[np.nan] * 3]])
     np.testing.assert_allclose(adjusted, [[0.03, np.nan, 0.04, 0.04], [np.nan] * 4, [0.5, *[np.nan] * 3]])
 

@@ -153,6 +153,9 @@ def test_enrichment_is_judged_among_the_genes_that_could_have_entered(derived):
     assert set(table.n_background) == {background}
     pvalues = stats.hypergeom.sf(table.n_overlap - 1, background, table.n_pathway, table.n_listed)
     np.testing.assert_allclose(table.pvalue, pvalues)
+    a, b, c = table.n_overlap, table.n_pathway - table.n_overlap, table.n_listed - table.n_overlap
+    odds = (a + 0.5) / (b + 0.5), (c + 0.5) / (background - a - b - c + 0.5)
+    np.testing.assert_allclose(table.log_odds_ratio, np.log(odds[0] / odds[1]))
     np.testing.assert_allclose(table.qvalue, stats.false_discovery_control(table.pvalue))
     best = table.set_index("pathway")[:2]
     assert best.direction.to_dict() == {"raised": "up", "lowered": "down"}

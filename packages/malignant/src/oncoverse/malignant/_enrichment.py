@@ -1,7 +1,6 @@
-"""Over-representation of gene sets in a list of genes, by decoupler's Fisher test."""
+"""Over-representation of gene sets in a list of genes, by Fisher's one-sided test."""
 
 from collections.abc import Mapping
-from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,18 @@ COLUMNS: dict[str, Any] = (
     | dict.fromkeys(("n_overlap", "n_pathway", "n_listed", "n_background"), int)
     | dict.fromkeys(("log_odds_ratio", "pvalue", "qvalue"), float)
 )
-_SETS_AT_ONCE = 50  # decoupler scans its whole table for each set.
+
+
+def _upper_tail(n_overlap: int, n_pathway: int, n_listed: int, n_background: int) -> float:
+    """The hypergeometric chance of this overlap or more, without the slow import of scipy.stats."""
+    from scipy.special import betaln
+
+    def log_choose(n: int, k: Any) -> Any:
+        return -np.log1p(n) - betaln(n - k + 1, k + 1)
+
+    overlaps = np.arange(n_overlap, min(n_pathway, n_listed) + 1)
+    ways = log_choose(n_pathway, overlaps) + log_choose(n_background - n_pathway, n_listed - overlaps)
+    return min(float(np.exp(ways - log_choose(n_background, n_listed)).sum()), 1.0)
 
 
 def over_representation(
@@ -27,17 +37,16 @@ def over_representation(
 
     `background` marks the genes that could have been `listed`; only they count as a pathway's members.
     """
-    sets = {name: np.unique(genes[background[genes]]) for name, genes in members.items()}
-    names = [name for name, genes in sets.items() if len(genes) >= MIN_PATHWAY_GENES and listed.any()]
-    query, n_background, rows = list(map(str, np.flatnonzero(listed))), int(background.sum()), []
-    for batch in batched(names, _SETS_AT_ONCE, strict=False):
-        import decoupler
-
-        edges = [(name, str(gene)) for name in batch for gene in sets[name]]
-        net = pd.DataFrame(edges, columns=["source", "target"])
-        found = decoupler.mt.query_set(query, net, n_bg=n_background, tmin=MIN_PATHWAY_GENES)
-        for name, *test in found[["source", "stat", "pval"]].itertuples(index=False):
-            rows.append((name, listed[sets[name]].sum(), len(sets[name]), len(query), n_background, *test))
+    n_listed, n_background, rows = int(listed.sum()), int(background.sum()), []
+    for name, genes in members.items():
+        own = np.unique(genes[background[genes]])
+        if len(own) >= MIN_PATHWAY_GENES and n_listed:
+            n_overlap = int(listed[own].sum())
+            counts = (n_overlap, len(own), n_listed, n_background)
+            # Haldane's half keeps the ratio finite.
+            agree = (n_overlap + 0.5) * (n_background - len(own) - n_listed + n_overlap + 0.5)
+            differ = (len(own) - n_overlap + 0.5) * (n_listed - n_overlap + 0.5)
+            rows.append((name, *counts, np.log(agree / differ), _upper_tail(*counts)))
     table = pd.DataFrame(rows, columns=list(COLUMNS)[:-1])
     table["qvalue"] = benjamini_hochberg(table.pvalue)
     return table.astype(COLUMNS).sort_values("pvalue", kind="stable", ignore_index=True)

@@ -108,11 +108,11 @@ def wilcoxon(
 
 def benjamini_hochberg(pvalues: ArrayLike) -> Floats:
     """Adjust p-values along the last axis. NaN stays NaN and does not count as a test."""
-    from scipy.stats import false_discovery_control
-
-    adjusted = np.array(pvalues, dtype=np.float64)
-    for index in np.ndindex(adjusted.shape[:-1]):
-        family = adjusted[index]
-        tested = ~np.isnan(family)
-        family[tested] = false_discovery_control(family[tested])
+    # SciPy's takes no NaN, and importing scipy.stats takes longer than most tools run.
+    values = np.asarray(pvalues, dtype=np.float64)
+    order = np.argsort(-values, axis=-1)  # NaN comes last.
+    n_tests = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
+    ranks = np.maximum(n_tests - np.arange(values.shape[-1]), 1)
+    scaled = np.take_along_axis(values, order, axis=-1) * (n_tests / ranks)
+    np.put_along_axis(adjusted := np.empty(values.shape), order, np.minimum.accumulate(scaled, axis=-1), -1)
     return adjusted
