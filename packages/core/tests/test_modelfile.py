@@ -44,6 +44,12 @@ def test_a_failed_save_keeps_the_old_file(path):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_a_private_file_stays_private(path):
+    path.chmod(0o600)
+    ModelFile.load(path, kind="toy").save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_pickled_arrays_are_refused(path):
     np.save(pickled := io.BytesIO(), np.array([{}], dtype=object), allow_pickle=True)
     with zipfile.ZipFile(path, "a") as archive:
