@@ -53,13 +53,13 @@ def _is_serial(name: str) -> bool:
 def restore_dates(names: Iterable[str], source: object) -> list[str]:
     """Give the names of genes as they were before a spreadsheet. Those past repair stay, with a warning."""
     written = list(names)
-    restored = list(map(undated, written))
+    # Nearly every name is letters and digits, and needs no closer look.
+    genes = {name: undated(name) for name in written if name.isdigit() or not name.isalnum()}
     are_ids = 2 * sum(map(str.isdigit, written)) > len(written)
-    pairs = list(zip(written, restored, strict=True))
-    if lost := [name for name, gene in pairs if gene is None or (not are_ids and _is_serial(name))]:
+    if lost := [name for name, gene in genes.items() if gene is None or (not are_ids and _is_serial(name))]:
         logger.warning(
             "A spreadsheet made dates of gene names in %s. These are past repair: %s. They match no gene "
             "until you write their symbols: 1-Mar, for one, is MARCHF1 or MTARC1.",
-            *(source, ", ".join(map(repr, list(dict.fromkeys(lost))[:10]))),
+            *(source, ", ".join(map(repr, lost[:10]))),
         )
-    return [gene or name for name, gene in pairs]
+    return [genes.get(name) or name for name in written]

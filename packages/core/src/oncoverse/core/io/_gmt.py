@@ -34,8 +34,11 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def _split(fields: list[str]) -> list[str]:
+    """Give the genes in these fields, each once."""
     is_joined = any(map("".join(fields).__contains__, ",;\t"))
-    return list(filter(None, _GENE_SEPARATOR.split("\t".join(fields)) if is_joined else fields))
+    genes = dict.fromkeys(_GENE_SEPARATOR.split("\t".join(fields)) if is_joined else fields)
+    genes.pop("", None)
+    return list(genes)
 
 
 def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
@@ -64,17 +67,17 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
         header = listed.pop(0)
         rows = [row for row in rows if row[1] is not header]
     # Without descriptions, the second field is a gene and must not be lost.
-    second = [_split(fields[1:2]) for fields in listed]
+    second = [_split(fields[1:2]) for fields in listed[:200]]
     holds_genes = [
         bool(words) and words != fields[:1] and known_share(words) > 0.7
-        for words, fields in zip(second[:200], listed, strict=False)
+        for words, fields in zip(second, listed, strict=False)
     ]
     first_gene = 1 if sum(holds_genes) > 0.7 * len(holds_genes) else 2
 
     sets: dict[str, list[str]] = {}
     skipped = []
     for number, fields in rows:
-        genes = list(dict.fromkeys(_split(fields[first_gene:])))
+        genes = _split(fields[first_gene:])
         if not genes:
             skipped.append(number)
         elif not fields[0]:

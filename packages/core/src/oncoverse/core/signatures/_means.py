@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..expression import Block, Expression
+from ..rowwise import add_by_group
 from ._kernels import sum_values
 from ._membership import Membership
 
@@ -32,7 +33,10 @@ def expression_bins(gene_means: NDArray[np.float64]) -> NDArray[np.int64]:
 def module_scores(
     sets: Sequence[NDArray[np.integer]], bins: NDArray[np.int64]
 ) -> Callable[[Block], NDArray[np.float64]]:
-    """Prepare scanpy's `score_genes` with every other gene of a set's bins as control, not a random draw."""
+    """Prepare scanpy's `score_genes` with every other gene of a set's bins as control, not a random draw.
+
+    The function gives a logged block's scores, and then the plain means that they start from.
+    """
     n_bins = bins.max() + 1
     membership = Membership([*sets, *(np.flatnonzero(bins == b) for b in range(n_bins))], len(bins))
     sizes, bin_sizes = membership.sizes[: len(sets)], membership.sizes[len(sets) :]
@@ -43,7 +47,8 @@ def module_scores(
     def score(block: Block) -> NDArray[np.float64]:
         own, by_bin = np.hsplit(log_sums(block, membership), [len(sets)])
         # einsum keeps BLAS from starting threads of its own under ours.
-        return own / sizes - (np.einsum("cb,bs->cs", by_bin, uses_bin) - own) / n_controls
+        controls = (np.einsum("cb,bs->cs", by_bin, uses_bin) - own) / n_controls
+        return np.stack([own / sizes - controls, own / sizes])
 
     return score
 
@@ -51,8 +56,10 @@ def module_scores(
 def bins_of(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
     """Bin the genes of a data set by their mean log expression."""
 
-    def gene_sums(block: Block) -> NDArray:
-        return np.bincount(block.indices, block.log1p().data, minlength=expression.genes.n_genes)
+    def gene_sums(block: Block) -> NDArray[np.float64]:
+        sums = np.zeros((1, expression.genes.n_genes))
+        add_by_group(*block.log1p().arrays, np.zeros(block.n_rows, np.int32), sums)
+        return sums[0]
 
     blocks = expression.map_blocks(gene_sums, total=TARGET_SUM, n_jobs=n_jobs)
     return expression_bins(sum((sums for _, sums in blocks), np.zeros(1)) / expression.n_cells)

@@ -195,7 +195,7 @@ def block_scorer(
         if module or "mean" in methods:
             block.log1p()
         if module:
-            scores["module"] = module(block)
+            scores["module"] = module(block)[0]
         if "mean" in methods:
             scores["mean"] = signatures.log_sums(block, membership) / membership.sizes
         for name, by_half in scores.items():

@@ -102,11 +102,10 @@ def cell_cycle(
 def _scores_and_levels(
     expression: Expression, lists: list[NDArray[np.int32]], n_jobs: int | None
 ) -> NDArray[np.float64]:
-    membership = signatures.Membership(lists, expression.genes.n_genes)
     module = signatures.module_scores(lists, signatures.bins_of(expression, n_jobs))
 
     def score(block: Block) -> NDArray[np.float64]:
-        both = np.stack([module(block.log1p()), signatures.log_sums(block, membership) / membership.sizes])
+        both = module(block.log1p())
         both[:, np.diff(block.indptr) == 0] = np.nan
         return both
 
