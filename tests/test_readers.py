@@ -282,6 +282,12 @@ def test_other_encodings_and_endless_lines_are_refused(name, read, tmp_path, mon
         read(name, READERS[name].text + "x" * 1100)
 
 
+@pytest.mark.parametrize("name", ["gene list", "pairs", "table of sets"])
+def test_a_stray_quotation_mark_swallows_no_rows(name, read):
+    with pytest.raises(InputError, match="quotation mark"):
+        read(name, READERS[name].text.replace("SEPT2", '"SEPT2'))
+
+
 def test_what_would_fill_memory_is_refused(read, monkeypatch):
     with pytest.raises(InputError, match="cells left out"):
         read("clinical", "id" + "".join(f",c{at}" for at in range(4000)) + "\na,1" * 4000 + "\n")

@@ -15,6 +15,7 @@ from . import SEED, Case, Data, Input, peers
 
 N_GENES, N_DRUGS, N_PERTURBATIONS = 2_000, 100, 1_000
 COVARIATES = ["true_risk", "age", "sex", "stage"]
+MISSING = ["[Not Available]", "[Not Applicable]", "[Unknown]", "Unknown", "'--", "."]
 SEARCH = {"population": 10, "generations": 5}
 tl, io = survival.tl, survival.io
 
@@ -111,6 +112,24 @@ def statsmodels_cox(d: Data) -> None:
         peers.sm.PHReg(d.table.time, design, d.table.event, ties="efron").fit()
 
 
+def pandas_clinical(path: Path) -> pd.DataFrame:
+    """Skip comments, keep the ids as written, and read cells without their padding or missing markers."""
+    table = pd.read_csv(path, sep="\t", comment="#", dtype={"sample": str}, na_values=MISSING)
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.strip()
+    return table.dropna(how="all").set_index("sample")
+
+
+def pandas_cohort(d: Data) -> ad.AnnData:
+    """Also drop samples without follow-up, empty ones and repeats, and give an AnnData."""
+    levels = read_table(d.expression).T.astype("float32")
+    obs = pandas_clinical(d.clinical).reindex(levels.index)
+    obs = obs.assign(time=obs.OS_days, event=obs.OS == 1)
+    is_kept = (obs.time > 0) & obs.OS.notna() & ~obs.index.duplicated()
+    is_kept &= (levels.std(axis=1) > 0) & ~levels.duplicated()
+    return ad.AnnData(levels[is_kept], obs=obs[is_kept])
+
+
 def pandas_screen(d: Data) -> None:
     response = pd.read_csv(d.response, sep="\t").pivot_table("LN_IC50", "CELL_LINE_NAME", "DRUG_NAME")
     read_table(d.expression).T.loc[response.index]
@@ -203,6 +222,12 @@ CASES = [
         FILES,
         lambda d: survival.pp.cohort(d.expression, d.clinical),
         peer=("pandas", lambda d: read_table(d.expression).T.join(read_table(d.clinical))),
+    ),
+    Case(
+        "survival.pp.cohort, beside a join with its checks",
+        FILES,
+        lambda d: survival.pp.cohort(d.expression, d.clinical),
+        peer=("pandas", pandas_cohort),
     ),
     Case(
         "survival.io.read_expression",

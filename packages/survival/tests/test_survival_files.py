@@ -83,10 +83,11 @@ def test_a_table_reads_the_same_however_it_was_saved(file, form, monkeypatch):
             index_label=["Name", "Description"],
         ),
         "#1.3\n6\t12\t0\t1\n" + tsv(LEVELS, index_label="id").replace("\n", "\nage" + "\t50" * 12 + "\n", 1),
+        "#1.3\n6\t12\t1\t0\n" + tsv(LEVELS.set_index([LEVELS.index, [1] * 6]), index_label=["id", "is_lm"]),
         tsv(LEVELS.rename({"MARCH7": "7-Mar", "SEPT9": "2021-09-09"})),
         tsv(LEVELS) + "__no_feature" + "\t9000" * 12 + "\n",
     ],
-    ids=["cbioportal", "xena", "gct", "gct 1.3", "dates", "htseq"],
+    ids=["cbioportal", "xena", "gct", "gct 1.3", "gct 1.3 with numbers", "dates", "htseq"],
 )
 def test_kinds_of_expression_file(file, text):
     pd.testing.assert_frame_equal(survival.io.read_expression(file(text)).to_df(), LEVELS.T.astype("float32"))
@@ -97,6 +98,39 @@ def test_kinds_of_expression_file(file, text):
 )
 def test_thousands_and_a_commented_header(file, text):
     assert survival.io.read_clinical(file(text)).a.tolist() == [1234, 987]
+
+
+def test_numbers_are_those_that_python_reads(file):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=2000) * 10.0 ** rng.integers(-25, 25, 2000)).tolist()
+    cells = [form % value for value in values for form in ("%r", "%.18e", "%.17f", "%.5G")]
+    cells += ["9007199254740993", "9007199254740992.5", "+1", "-.5", "5.", "1e5", "-inf", '" 2.5 "', "1e-400"]
+    found = survival.io.read_clinical(file("id,a\n" + "".join(f"p,{cell}\n" for cell in cells)))
+    assert found.a.tolist() == [float(cell.strip('"')) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ('id\ta\tb\np\t"5 cm\t1\nq\tx\t2\nr\ty\t3\n', ['"5 cm', "x", "y"]),
+        ('id\ta\tb\np\tx\t1\nq\t"\t2\nr\t"\t3\n', ["x", '"', '"']),
+        ('id,a,b\np,"x,\n""y""",1\nq,z,2\n', ['x, "y"', "z"]),
+        ("id,a,b\np,1,1\nq,1_2,2\n", ["1", "1_2"]),
+        ("id,a,b\nP1,pending,pending\nP2,1,2\nP3,1,2\n", ["pending", "1", "1"]),
+        ("id\ta\tb\np\t12.345\t1,2\nq\t1.5\t2,3\n", [12.345, 1.5]),
+        ("id,b,a\np,1,x\nq,word,y\n", ["x", "y"]),
+    ],
+    ids=["open quote", "ditto", "line break", "underscore", "no row of units", "lists", "no numbers"],
+)
+def test_odd_cells_lose_no_row_and_change_no_other(file, text, column, monkeypatch):
+    monkeypatch.setattr(_table, "CHUNK_BYTES", 4)
+    assert survival.io.read_clinical(file(text)).a.tolist() == column
+
+
+def test_ids_keep_their_zeros_and_are_not_matched_by_a_guess(file):
+    assert list(survival.io.read_clinical(file("age,mrn\n61,007\n"), id_key="mrn").index) == ["007"]
+    adata = survival.pp.cohort(LEVELS, CLINICAL.rename({"S-1": "S_1", "S-2": "S.1", "S-3": "s.3"}))
+    assert list(adata.obs_names) == SAMPLES[2:]
 
 
 def test_a_short_table_without_ids_loses_nothing(file):

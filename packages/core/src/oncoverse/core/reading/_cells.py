@@ -13,7 +13,9 @@ from ..compute import kernel
 type Bytes = NDArray[np.uint8]
 type Places = NDArray[np.int64]
 
-TAB, LINE_END, SPACE, QUOTE, PLUS, MINUS, ZERO, NINE, SMALL_E, CAPITAL_E = b'\t\n "+-09eE'
+TAB, LINE_END, SPACE, QUOTE, PLUS, MINUS, ZERO, NINE, SMALL_E, CAPITAL_E, CAPITAL_N, CAPITAL_A = (
+    b'\t\n "+-09eENA'
+)
 EXACT = 2**53
 _TENS = np.array([float(10**power) for power in range(23)])  # Those that a float holds exactly.
 _FIVES = 5 ** np.arange(23)
@@ -112,6 +114,8 @@ def split_cells(
                     stop -= 1
             if stop == end and not math.isnan(value):
                 numbers[n_rows, slot] = math.copysign(value, 0.5 - (first - start))
+            elif slot >= 0 and stop == start + 2 and data[start] == CAPITAL_N and data[stop - 1] == CAPITAL_A:
+                pass  # R's gaps are too many to leave to Python.
             elif stop > start and column < len(slots):
                 while data[start] in (SPACE, TAB):
                     start += 1

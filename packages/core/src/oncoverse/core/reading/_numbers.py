@@ -19,12 +19,14 @@ _MISSING = re.compile(
     r"|not[ _](available|applicable|reported|evaluated|known|collected|recorded)"
     r"|\[(not .*|unknown|discrepancy|pending|completed)\]"
 )
+_MISSING_STARTS = "-\u2013\u2014.?'*/#<[mnuMNU"
 
 
 def text_of(value: object) -> str | None:
     """Give a cell without stray spaces, a whole number without its `.0`, and None for a missing marker."""
     if type(value) is str:
-        if value.isalnum() and (value[0] not in "mnuMNU" or not value.isalpha()):  # No marker is so.
+        is_bare = " " not in value and value.isprintable()
+        if is_bare and (value[:1] not in _MISSING_STARTS or value[-1:].isdigit()):
             return value
     elif isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
@@ -91,7 +93,9 @@ def decimal_mark(rows: list[list[str]], more: Callable[[], list[list[str]]], del
     """
     for sample in (list, more):
         rows = [row[:200] + row[200:][-200:] for row in rows + sample()]
-        cells = [cell for row in rows for cell in row]
+        cells = [
+            cell for row in rows for cell in row if ("." in cell or "," in cell) and not cell[0].isalpha()
+        ]
         may_show_comma = "," in (text := " ".join(cells)) or re.search(r"\.\d{3}\.", text)
         if not may_show_comma and any(_mark_shown(_bare(cell)) for cell in cells if "." in cell):
             return "."  # The usual case, which needs no count.
@@ -100,7 +104,7 @@ def decimal_mark(rows: list[list[str]], more: Callable[[], list[list[str]]], del
                 return "."
             # Lists such as "1,2" must not make thousands of another column's 12.345.
             return "," if delimiter == ";" or not shown["."] else None
-    if "," not in text and "." not in text:
+    if not cells:
         return None
     doubtful = {cell[-4] for cell in cells if _EITHER.fullmatch(cell)}
     if _marks_thousands(rows, ","):

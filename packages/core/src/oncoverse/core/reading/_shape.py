@@ -48,13 +48,15 @@ def _first_rows(path: Path, text: bytes, delimiter: str) -> tuple[list[list[str]
 
 def _spread_rows(path: Path, text: bytes, start: int, delimiter: str, width: int) -> list[list[str]]:
     """Give rows from all over the table that may show a decimal mark."""
-    step = 1 + (len(text) - start) // min(500, 1 + 50_000 // width)
+    marks = (b".", b'"' if delimiter == "," else b",")
+    if all(text.find(mark, start) < 0 for mark in marks):
+        return []
+    step = 1 + (len(text) - start) // min(200, 1 + 50_000 // width)
     stream, rows = io.BytesIO(text), []
     for at in sorted({text.rfind(b"\n", start - 1, at) + 1 for at in range(start, len(text), step)}):
         stream.seek(at)
-        line = stream.readline().decode()
-        if ("." in line or ("," if delimiter != "," else '"') in line) and not NOTE.match(line):
-            rows += split_lines(path, [line], delimiter)
+        if any(map((line := stream.readline()).__contains__, marks)) and not NOTE.match(line.decode()):
+            rows += split_lines(path, [line.decode()], delimiter)
     return rows
 
 

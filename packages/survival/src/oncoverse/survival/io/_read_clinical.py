@@ -17,7 +17,7 @@ from ._geo import geo_samples
 
 # GDC's exports put "demographic" or "diagnoses" before or after these.
 _GDC = re.compile(r"(?:demographic|diagnoses|patient)?(.*?)(?:demographic|diagnoses)?")
-_CODE = re.compile(r"0\d")
+_NO_NUMBER = re.compile(r"(?i)0\d|(?!none$|inf)[a-z]")  # A code or a word.
 _DAYS_TO_DEATH = ("daystodeath", "deathdaysto")
 _DAYS_TO_CONTACT = ("daystolastfollowup", "lastcontactdaysto", "daystolastknownalive")
 
@@ -25,11 +25,12 @@ _DAYS_TO_CONTACT = ("daystolastfollowup", "lastcontactdaysto", "daystolastknowna
 def _typed(column: pd.Series) -> Any:
     """Numbers if every cell is one or is missing, and else text."""
     codes, texts = distinct(column.to_numpy(object))
-    if squeezed(column.name) not in ID_NAMES and not any(map(_CODE.match, texts)):
-        values, others = try_numbers(np.array([*texts, None], dtype=object))
+    cells = np.array([*texts, None], dtype=object)
+    if squeezed(column.name) not in ID_NAMES and not any(map(_NO_NUMBER.match, texts)):
+        values, others = try_numbers(cells)
         if not others and not (texts and np.isnan(values).all()):
             return values[codes]
-    return pd.array(texts, dtype=str).take(codes, allow_fill=True)
+    return pd.array(cells[codes], dtype=str)
 
 
 def _id_place(table: pd.DataFrame) -> int | None:
