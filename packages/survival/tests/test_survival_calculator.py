@@ -86,28 +86,31 @@ def browser():
         playwright.sync_playwright() as driver,
         driver.chromium.launch(executable_path=path, args=QUIET) as opened,
     ):
-        yield opened
+        yield opened.new_context()
 
 
 @pytest.fixture
 def visit(browser, server):
-    """Open the calculator as a new visitor, whose page must throw no error and ask no other host."""
-    pages, faults = [], []
+    """Open the calculator in a new session, whose page must throw no error and ask no other host."""
+    idle, heard, faults = list(browser.pages), [], []  # A new tab takes seconds, so the tests share theirs.
 
     def open_page(url=server.url, width=1280):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 900}))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on(
-            "request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url)
-        )
+        page = idle.pop(0) if idle else browser.new_page()
+        page.set_viewport_size({"width": width, "height": 900})
+        for event, listener in {
+            "pageerror": lambda error: faults.append(error),
+            "console": lambda line: "Content Security Policy" in line.text and faults.append(line.text),
+            "request": lambda request: request.url.startswith((url, "data:")) or faults.append(request.url),
+        }.items():
+            page.on(event, listener)
+            heard.append((page, event, listener))
         page.goto(url)
         expect(page.locator(".welcome")).to_be_visible()
         return page
 
     yield open_page
-    for page in pages:
-        page.close()
+    for page, event, listener in heard:
+        page.remove_listener(event, listener)
     assert not faults
 
 
@@ -199,28 +202,28 @@ def test_bad_uploads_get_a_message_and_leave_the_page_usable(visit, genes, clini
     crowd = pd.DataFrame(7, [f"P{n}" for n in range(5001)], ["SIM1", "SIM2", "SIM3"])
     uploads = [
         (b"", "is empty"),
-        (random.bytes(5000), "not a text table"),
-        (gzip.compress(good.to_csv().encode())[:500], "damaged"),
-        ("Dear colleague, here are the data.", "expression file"),
-        (genes.rename(columns=lambda gene: gene.replace("SIM", "GENE")), "genes"),
-        (b"1,2\n" * 2_000_000, "limit of 0.3 MB"),
         (gzip.compress(b"1,2\n" * 2_000_000), "limit of 0.3 MB"),
+        (random.bytes(5000), "not a text table"),
+        (genes.rename(columns=lambda gene: gene.replace("SIM", "GENE")), "holds the genes"),
+        ("Dear colleague, here are the data.", "expression file"),
+        (b"1,2\n" * 2_000_000, "limit of 0.3 MB"),
+        (gzip.compress(good.to_csv().encode())[:500], "damaged"),
         (crowd, "limit is 5,000"),
         ("," * 2000 + "\na,1" * 2000, "300,000 cells"),
         (with_text, "high"),
         (good.assign(stage="IV"), "IV"),
-        (good.assign(age="old"), "old"),
+        (good.assign(age="old"), "'old'"),
     ]
-    page = visit()
+    upload(page := visit(), good)
+    shows(page, expected.iloc[0])
     for content, message in uploads:
-        upload(page, good)
-        shows(page, expected.iloc[0])
+        assert message not in page.inner_text("#overview")
         upload(page, content)
         expect(page.locator("#problem")).to_contain_text(message)
         expect(page.locator(".figures, img, #download, #table table")).to_have_count(0)
         assert not re.search(rf"Traceback|Error|{re.escape(tempfile.gettempdir())}", page.inner_text("main"))
-    upload(page, good)
     upload(page, clinical.rename(lambda name: f"other {name}"), "clinical")
+    upload(page, good)
     expect(page.locator("#problem")).to_contain_text("other C1")
     page.locator("#clinical").set_input_files([])
     shows(page, expected.iloc[0])

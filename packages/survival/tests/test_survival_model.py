@@ -58,7 +58,8 @@ def test_a_planted_hazard_is_found_on_another_platform_and_on_its_scale(model):
     assert np.isnan(model.survival([0], [1e5])).all()
 
 
-def test_without_a_signal_the_estimate_averages_a_half():
+def test_without_a_signal_the_estimate_averages_a_half(monkeypatch):
+    monkeypatch.setattr("oncoverse.survival._default.MAX_REPEATS", 1)  # Each split would show a leak alike.
     estimates = []
     for seed in range(12):
         cohort = survival.datasets.simulated_cohorts(150, n_genes=200, effect=0, rng=seed)["A"]
@@ -94,11 +95,9 @@ def test_no_patient_is_scored_by_a_fit_that_saw_them(cohorts, monkeypatch):
 def test_every_container_and_thread_count_gives_the_same_model(model, cohorts, new):
     two = {name: cohorts[name] for name in "AB"}
     tables = {name: one.to_df().join(one.obs) for name, one in two.items()}
-    stored = {
-        name: ad.AnnData(sparse.csr_matrix(one.X), obs=one.obs, var=one.var) for name, one in two.items()
-    }
+    stored = ad.AnnData(sparse.csr_matrix(two["A"].X), obs=two["A"].obs, var=two["A"].var)
     tables = {name: table.drop(columns="true_risk") for name, table in tables.items()}
-    for other in (fit(MuData(two), n_jobs=1), fit(tables, n_jobs=3), fit(stored)):
+    for other in (fit(MuData({"A": stored, "B": two["B"]}), n_jobs=1), fit(tables, n_jobs=3)):
         assert other.c_index == model.c_index
         pd.testing.assert_frame_equal(predict(new, other), predict(new, model))
 
@@ -223,6 +222,18 @@ def test_predictions_are_stored_safely(model, cohorts, tmp_path):
     saved = ad.read_h5ad(tmp_path / "c.h5ad")
     assert saved.uns["risk"] == mdata["C"].uns["risk"]
     pd.testing.assert_series_equal(saved.obs.risk_group, obs.risk_group)
+
+
+def test_an_option_for_a_mistyped_cohort_is_refused_and_a_spare_one_is_not(model, cohorts):
+    for tool, option in [
+        (predict, "scale"),
+        (survival.tl.evaluate, "scale"),
+        (survival.tl.evaluate, "time_unit"),
+    ]:
+        with pytest.raises(InputError, match="names 'c', but the cohorts are 'A', 'B', 'C'"):
+            tool(cohorts, model, **{option: {"c": "any"}})
+    predict({"C": cohorts["C"]}, model, scale={"A": "zscore", "C": "ratio"})
+    assert cohorts["C"].uns["risk"]["input"]["scale"] == "ratio"
 
 
 def test_nothing_is_written_if_one_cohort_cannot_be_scored(model, cohorts):

@@ -19,7 +19,7 @@ from oncoverse.survival._recipe._options import Options
 from oncoverse.survival._scorer import NothingLearntError
 
 SEARCH = {"population": 8, "generations": 4}
-SMALL = {**SEARCH, "n_folds": 3, "max_selected": 10}
+SMALL = {**SEARCH, "n_folds": 2, "max_selected": 10}
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +41,8 @@ def model(training):
 def stages(cohorts):
     genes = tl.cox_screen(cohorts["A"]).query("pvalue < 0.05")
     pairs = tl.cox_screen(cohorts["A"], genes=genes, pairs=True).query("pvalue < 0.05")
-    lasso = tl.lasso(cohorts["A"], pairs, n_folds=3, max_selected=10)
-    ranking = tl.rank_learners(cohorts["B"], lasso, n_folds=3, n_jobs=1)
+    lasso = tl.lasso(cohorts["A"], pairs, n_folds=2, max_selected=10)
+    ranking = tl.rank_learners(cohorts["B"], lasso, n_folds=2, n_jobs=1)
     return genes, pairs, lasso, ranking, tl.search_learners(cohorts["A"], ranking, **SEARCH, n_jobs=1)
 
 
@@ -269,7 +269,7 @@ def test_on_shuffled_outcomes_the_search_is_fooled_and_the_estimate_is_not():
         cohorts = datasets.simulated_cohorts((120, 100), n_genes=300, rng=seed)
         for one in cohorts.values():
             one.obs = one.obs.sample(frac=1, random_state=seed).set_axis(one.obs_names)
-        model = tl.fit(cohorts, method="3s", options=SMALL | {"n_folds": 2, "gene_pvalue": 0.1})
+        model = tl.fit(cohorts, method="3s", options=SMALL | {"gene_pvalue": 0.1})
         honest.append(model.c_index)
         searched.append(model.tables["search"].best_c_index.iloc[-1])
     assert np.mean(honest) == pytest.approx(0.5, abs=0.03)

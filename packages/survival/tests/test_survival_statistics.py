@@ -20,7 +20,7 @@ from scipy.optimize import linprog
 from scipy.special import logsumexp
 
 from oncoverse.core.errors import InputError, OncoverseWarning
-from oncoverse.survival import tl
+from oncoverse.survival import _cox, datasets, tl
 from oncoverse.survival._accuracy import Censoring, auc, brier, concordance
 from oncoverse.survival._curves import log_rank
 from oncoverse.survival._hazards import Drift
@@ -294,6 +294,16 @@ def test_weights_keep_the_cohort_whole_and_the_auc_counts_pairs(rows):
     assert (cases + controls).sum() == pytest.approx(len(time))
     wins = cases @ (np.sign(score[:, None] - score) + 1) @ controls / 2
     assert auc(score, censoring, 3).value == pytest.approx(wins / cases.sum() / controls.sum())
+
+
+def test_rounding_in_a_large_cohort_does_not_derail_newton(monkeypatch):
+    steps, derivatives = [], _cox.derivatives
+    monkeypatch.setattr(
+        _cox, "derivatives", lambda *given, **more: steps.append(1) or derivatives(*given, **more)
+    )
+    obs = datasets.simulated_cohorts(20_000, n_genes=1, rng=5)["A"].obs
+    checked_cox((obs[["sex"]] == "male").to_numpy(float), ["sex"], Outcome.of(obs.time, obs.event))
+    assert len(steps) < 6
 
 
 def test_intervals_cover_and_tests_hold_their_level():

@@ -107,9 +107,9 @@ def likelihood(
     )
     expected, means = np.empty(len(outcome)), np.empty((outcome.n_events, columns.shape[1]))
     total = _walk(
-        np.require(log_hazard, np.float64, ["C", "W"]),
+        np.array(log_hazard, np.float64),
         columns,
-        np.empty(0) if weight is None else np.require(weight, np.float64, ["C", "W"]),
+        np.empty(0) if weight is None else np.array(weight, np.float64),
         *(outcome.order, outcome.time, outcome.event, outcome.strata),
         is_efron,
         expected,

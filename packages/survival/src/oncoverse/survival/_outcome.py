@@ -38,7 +38,7 @@ class Outcome:
     def __len__(self) -> int:
         return len(self.time)
 
-    @property
+    @cached_property
     def n_events(self) -> int:
         return int(self.event.sum())
 

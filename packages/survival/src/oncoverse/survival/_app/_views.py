@@ -74,7 +74,10 @@ def patient(result: Scored, place: int, nomogram: Nomogram, width: int) -> TagCh
     boxes = []
     if nomogram.baseline is not None:
         curve = _image(
-            "Predicted survival", width // across, lambda ax: survival_curves(nomogram, row, ax=ax)
+            "Predicted survival",
+            width // across,
+            lambda ax: survival_curves(nomogram, row, ax=ax),
+            "constrained",
         )
         has_bars = pd.notna(row.filter(regex="^survival_.*_low$")).any()
         boxes.append(box("Survival", curve, hint("Bars are 95% intervals.") if has_bars else None))
@@ -119,8 +122,9 @@ def _contributions(parts: pd.DataFrame) -> TagList:
     return TagList(table(["Term", "Adds"], rows), hint("A positive term raises the risk."))
 
 
-def _image(description: str, width: int, paint: Callable[[Axes], object]) -> Tag:
-    figure = Figure(figsize=((width - PADDING) / 96, 3.1), layout="constrained")
+def _image(description: str, width: int, paint: Callable[[Axes], object], layout: Any = None) -> Tag:
+    """A figure with a `layout` is drawn twice."""
+    figure = Figure(figsize=((width - PADDING) / 96, 3.1), layout=layout)
     paint(figure.subplots())
     figure.savefig(file := io.BytesIO(), format="svg")
     return tags.img(

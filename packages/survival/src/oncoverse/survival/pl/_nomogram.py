@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -189,10 +190,15 @@ def _height(text: str) -> float:
 
 def _width(text: str, weight: str = "normal") -> float:
     from matplotlib.font_manager import FontProperties
+
+    return max(_line_width(line, FontProperties(size=FONT, weight=weight)) for line in text.split("\n"))
+
+
+@lru_cache(maxsize=1024)  # The calculator draws the same labels for every patient.
+def _line_width(line: str, font: Any) -> float:
     from matplotlib.textpath import text_to_path
 
-    font = FontProperties(size=FONT, weight=weight)
-    return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
+    return text_to_path.get_text_width_height_descent(line, font, False)[0]
 
 
 def _wrap(text: str, width: float) -> str:
