@@ -216,6 +216,9 @@ def test_survival_fits_tests_predicts_and_serves(run, refusal, monkeypatch):
     np.testing.assert_allclose(pd.read_csv("scored/risk.csv")["risk_score"], expected, atol=1e-4)
 
     clinical[["age"]].iloc[[0, 0, 1]].rename_axis("sample").to_csv("twice.csv")
+    clinical[["age"]].iloc[2:].rename_axis("sample").to_csv("fewer.csv")
+    run(f"survival predict out/model.onco B.tsv,{Path.cwd()}/fewer.csv -o fewer")
+    assert "<li>fewer.csv lacks 2 of the samples." in Path("fewer/survival.html").read_text("utf-8")
     assert "several rows for 'B1'" in refusal("survival predict out/model.onco B.tsv,twice.csv -o new")
     assert "holds the input" in refusal("survival predict out/model.onco B.tsv -o out --overwrite")
     assert "nope" in refusal("survival fit A.h5ad -o new --time-key nope")

@@ -72,7 +72,7 @@ def results(
 
             shown = [_without_folders(text, [*paths, folder]) for text in warnings]
             if warnings_name_people:
-                shown = [f"Read the {count(len(warnings), 'warning')} in log.txt, which may name donors."]
+                shown = [f"Read log.txt: it has {count(len(warnings), 'warning')}, which may name donors."]
             for report in folder.glob("*.html"):
                 add_warnings(report, shown)
     for text in warnings:
@@ -81,8 +81,8 @@ def results(
 
 def _without_folders(text: str, paths: Iterable[Path]) -> str:
     """The folders may name the user."""
-    for parent in sorted({f"{path.parent}{os.sep}" for path in paths if path.parent.name}, reverse=True):
-        text = text.replace(parent, "")
+    for path in sorted(paths, reverse=True):  # A file before its folder.
+        text = text.replace(str(path), path.name or str(path))
     return text
 
 

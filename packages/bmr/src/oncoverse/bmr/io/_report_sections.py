@@ -113,7 +113,7 @@ def add_calls(report: Report, mdata: MuData) -> None:
     params, calibration = mdata.uns["burden_test"]["params"], get.calibration(mdata)
     results = get.results(mdata)
     hits = results[results.qvalue < FDR]
-    named = few((f"{name} ({kind})" for name, kind in zip(_names(hits), hits.type, strict=True)), 10)
+    named = few(_names(hits), 10)
     n_tested = calibration.n_tested[calibration["type"].isin(results.type.unique())].sum()
     report.findings.insert(
         0,
@@ -165,5 +165,6 @@ def add_calls(report: Report, mdata: MuData) -> None:
             )
 
 
-def _names(hits: pd.DataFrame) -> pd.Series:
-    return hits.gene.where(hits.gene.fillna("") != "", hits.element)
+def _names(hits: pd.DataFrame) -> list[str]:
+    names = hits.gene.where(hits.gene.fillna("") != "", hits.element)
+    return [f"{name} ({kind})" for name, kind in zip(names, hits.type, strict=True)]
