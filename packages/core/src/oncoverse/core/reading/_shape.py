@@ -52,7 +52,8 @@ def _spread_rows(path: Path, text: bytes, start: int, delimiter: str, width: int
     if all(text.find(mark, start) < 0 for mark in marks):
         return []
     step = 1 + (len(text) - start) // min(200, 1 + 50_000 // width)
-    stream, rows = io.BytesIO(text), []
+    stream = io.BytesIO(text)
+    rows: list[list[str]] = []
     for at in sorted({text.rfind(b"\n", start - 1, at) + 1 for at in range(start, len(text), step)}):
         stream.seek(at)
         if any(map((line := stream.readline()).__contains__, marks)) and not NOTE.match(line.decode()):

@@ -1,6 +1,7 @@
 """Read signatures of perturbations: wide or long text, GCT and GCTX."""
 
 import os
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -66,8 +67,8 @@ def read_perturbations(
         own = adata.obs.drop(columns=obs.columns, errors="ignore")
         adata.obs = storable(pd.concat([own, obs.loc[adata.obs_names]], axis=1))
     known = adata.var if var is None else var.loc[adata.var_names]
-    is_numbered = adata.var_names.str.isdigit().all()
-    if (var is not None or is_numbered) and (place := place_named(known, _SYMBOLS)) is not None:
+    place = place_named(known, _SYMBOLS)
+    if place is not None and (var is not None or adata.var_names.str.isdigit().all()):
         pairs = zip(names_in(known.iloc[:, place]), adata.var_names, strict=True)
         adata.var = storable(known).set_axis(unique_names([symbol or name for symbol, name in pairs]))
     return adata
@@ -140,11 +141,11 @@ def _from_text(file: Path) -> anndata.AnnData:
 def _from_table(frame: pd.DataFrame) -> anndata.AnnData:
     if frame.empty or frame.columns.nlevels > 1:
         raise InputError("The table of perturbations is empty, or its columns have several levels.")
-    named = [place_named(frame, names) for names in (_PERTURBATIONS, _SYMBOLS + _GENE_IDS[:4], _VALUES)]
-    if None not in named:
-        return _from_long(*(frame.iloc[:, place] for place in named if place is not None))
-    top = frame.iloc[:5000, :10]
-    texts = [pd.Index(column) for _, column in top.items() if column.dtype.kind == "O"]
+    places = (place_named(frame, names) for names in (_VALUES, _SYMBOLS + _GENE_IDS[:4], _PERTURBATIONS))
+    if len(named := list(takewhile(lambda place: place is not None, places))) == 3:
+        return _from_long(*(frame.iloc[:, place] for place in reversed(named)))
+    top = frame.iloc[: 5000 : 1 + min(len(frame), 5000) // 200, :10]
+    texts = [column for _, column in top.items() if column.dtype.kind == "O"]
     share = max(gene_share(names_in(labels)) for labels in (top.index, *texts))
     # Knockouts are named after genes too, so the rows get the benefit of the doubt.
     if share < 0.3 < gene_share(frame.columns):

@@ -160,7 +160,7 @@ def cohort(
 
     samples = next(iter(tables.values()))
     samples.check_any_left()
-    result = _kept(adata, samples, time_key, event_key)
+    result = _kept(adata, samples, time_key, event_key, is_shared=isinstance(expression, AnnData))
     choices = {"endpoint": endpoint, "time_key": str(time_key), "event_key": str(event_key), "id_key": id_key}
     events = sorted(distinct(table[event_key][rows.status == 1])[1])
     result.uns["cohort"] = given(longest_time=float(result.obs.time.max()), n_probes_left_out=n_unmapped) | {
@@ -176,7 +176,9 @@ def cohort(
     return result
 
 
-def _kept(adata: AnnData | None, samples: FollowUp, time_key: str, event_key: str) -> AnnData:
+def _kept(
+    adata: AnnData | None, samples: FollowUp, time_key: str, event_key: str, *, is_shared: bool
+) -> AnnData:
     is_kept = samples.reasons == ""
     obs = samples.table.set_axis(pd.Index(samples.names, dtype=object))[is_kept]
     for key, own in ((time_key, "time"), (event_key, "event")):
@@ -188,6 +190,6 @@ def _kept(adata: AnnData | None, samples: FollowUp, time_key: str, event_key: st
         return build(np.empty((len(obs), 0), np.float32), obs)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* names are not unique")
-        result = (adata if is_kept.all() else adata[is_kept]).copy()
+        result = adata[is_kept].copy() if is_shared or not is_kept.all() else adata
         result.obs = storable(obs)
     return result
