@@ -87,15 +87,22 @@ def bedtools(*arguments: object) -> None:
     subprocess.run(["bedtools", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
+def bedtools_table(*arguments: object) -> pd.DataFrame:
+    return pd.read_table(BytesIO(subprocess.check_output(["bedtools", *map(str, arguments)])), header=None)
+
+
+def bedtools_elements(d: Data) -> pd.DataFrame:
+    """A table of blocks with their types and genes. `read_elements` also checks, sorts and joins them."""
+    blocks = bedtools_table("bed12tobed6", "-i", d.elements)
+    parts = blocks[3].str.split("::", expand=True)
+    return blocks.assign(type=parts[0], gene=parts[2])
+
+
 def bedtools_donors(d: Data) -> None:
     """Mutations, donors and the mutations within 50 kb. `pp.count` also counts in five more windows."""
-
-    def found(*arguments: object) -> pd.DataFrame:
-        command = ["bedtools", "intersect", "-sorted", "-b", d.bed, *map(str, arguments)]
-        return pd.read_table(BytesIO(subprocess.check_output(command)), header=None)
-
-    found("-a", d.blocks, "-wa", "-wb").groupby(3)[7].agg(["size", "nunique"])
-    found("-a", d.windows, "-c").groupby(3)[4].sum()
+    intersect = "intersect", "-sorted", "-b", d.bed
+    bedtools_table(*intersect, "-a", d.blocks, "-wa", "-wb").groupby(3)[7].agg(["size", "nunique"])
+    bedtools_table(*intersect, "-a", d.windows, "-c").groupby(3)[4].sum()
 
 
 def bioframe_intervals(d: Data) -> None:
@@ -123,6 +130,12 @@ CASES = [
         GENOME,
         lambda d: io.read_elements(d.elements, **HG19),
         peer=("bedtools", lambda d: bedtools("bed12tobed6", "-i", d.elements)),
+    ),
+    Case(
+        "bmr.io.read_elements, beside a table with genes",
+        GENOME,
+        lambda d: io.read_elements(d.elements, **HG19),
+        peer=("bedtools and pandas", bedtools_elements),
     ),
     Case(
         "bmr.io.read_bins, 10 mutations a bin",

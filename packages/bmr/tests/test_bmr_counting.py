@@ -1,6 +1,5 @@
 """Intervals and counts, against an oracle that keeps a set of bases for everything."""
 
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -218,7 +217,7 @@ def test_a_new_cohort_shares_the_features_and_leaves_the_old_one_alone(toy, tmp_
     assert np.shares_memory(shared["a"].X, first["a"].X)
     assert first["a"].obs[["n_mutations", "expected"]].equals(before[["n_mutations", "expected"]])
 
-    recounted = mudata.read_h5mu(tmp_path / "first.h5mu")
+    recounted = first.copy()
     bmr.pp.count(recounted, read(calls[::2]), exome=False)
     for mdata in shared, recounted, bmr.pp.build(read(calls[::2]), tmp_path / "first.h5mu", **options):
         assert "fit" not in mdata.uns

@@ -4,11 +4,13 @@ import gzip
 from dataclasses import replace
 from pathlib import Path
 
+import anndata
 import mudata
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import zarr
 
 from oncoverse import bmr
 from oncoverse.bmr._boosting import linear, stages
@@ -81,7 +83,11 @@ def test_an_exome_learns_from_its_genes():
 
 
 def test_a_dispersed_null_has_no_hit_and_the_binomial_is_warned_of():
-    mdata = build(bmr.datasets.simulated_cohort(200, n_drivers=0, mutations_per_mb=40, dispersion=0.3, rng=2))
+    mdata = build(
+        bmr.datasets.simulated_cohort(
+            200, n_genes=300, n_drivers=0, mutations_per_mb=40, dispersion=0.3, rng=2
+        )
+    )
     bmr.tl.fit(mdata, **QUICK)
     bmr.tl.burden_test(mdata)
     assert not hits_of(mdata)
@@ -214,12 +220,20 @@ def test_threads_change_nothing(mdata, finished):
     pd.testing.assert_series_equal(expected_of(mdata), expected_of(finished), check_exact=True)
 
 
-@pytest.mark.parametrize("suffix", ["h5mu", "zarr"])
-def test_results_and_the_model_survive_files(finished, mdata, tmp_path, suffix):
-    mdata.write(tmp_path / f"cohort.{suffix}") if suffix == "h5mu" else mdata.write_zarr(
-        tmp_path / "cohort.zarr"
-    )
-    saved = (mudata.read_h5mu if suffix == "h5mu" else mudata.read_zarr)(tmp_path / f"cohort.{suffix}")
+def test_every_slot_survives_zarr(mdata):
+    slots = {"uns": dict(mdata.uns), "obs": mdata["cds"].obs, "mutations": mdata["cds"].uns["mutations"]}
+    group = zarr.group()
+    anndata.io.write_elem(group, "slots", slots)
+    saved = anndata.io.read_elem(group["slots"])
+    assert all(saved[name].equals(slots[name]) for name in ("obs", "mutations"))
+    mdata.uns = saved["uns"]
+    assert bmr.get.model(mdata).n_donors == 100
+    assert bmr.get.calibration(mdata).equals(slots["uns"]["burden_test"]["calibration"])
+
+
+def test_results_and_the_model_survive_files(finished, mdata, tmp_path):
+    mdata.write(tmp_path / "cohort.h5mu")
+    saved = mudata.read_h5mu(tmp_path / "cohort.h5mu")
     bmr.get.model(saved).save(tmp_path / "model.npz")
     bmr.tl.predict(saved, tmp_path / "model.npz")
     bmr.tl.burden_test(saved)

@@ -88,7 +88,7 @@ def _residuals(values: Floats | Mask, basis: Floats) -> Floats:
 
 
 def _inverse_gram(design: Floats, weight: Floats) -> Floats:
-    return np.linalg.pinv(design * weight[:, None] @ design.mT, hermitian=True, rtol=None)
+    return np.linalg.pinv(design * weight[:, None] @ design.mT, hermitian=True, rtol=1e-14)
 
 
 def _fit(design: Floats, response: Floats, is_used: Mask, *, is_binary: bool) -> tuple[Floats, Floats]:
@@ -112,7 +112,7 @@ def quasi_poisson(donors: Donors) -> Effects:
     """The paper's test: the fall in deviance over Pearson's dispersion, against chi-squared."""
     is_used, (covariates, n_covariates) = donors.is_used, donors.covariates()
     level = donors.expression / donors.expression.mean(axis=1, where=is_used, keepdims=True)
-    design = np.concatenate([covariates, donors.is_mutated[:, None]], axis=1)
+    design = np.concatenate([covariates, donors.is_mutated[:, None]], axis=1, dtype=np.float64)
     coefficients, mean = _fit(design, level, is_used, is_binary=False)
     null_mean = _fit(covariates, level, is_used, is_binary=False)[1]
     pearson = ((level - mean) ** 2 / np.where(is_used, mean, 1)).sum(axis=1)
@@ -161,7 +161,9 @@ class _RankStatistic:
     def __init__(self, donors: Donors) -> None:
         self._donors = donors = donors.comparable()
         self._basis, n_covariates = donors.covariates()
-        self._chance = _fit(self._basis, donors.is_mutated * 1.0, donors.is_used, is_binary=True)[1]
+        self._chance = _fit(
+            self._basis, donors.is_mutated.astype(np.float64), donors.is_used, is_binary=True
+        )[1]
         weight = self._chance * (1 - self._chance)
         self._projection = _inverse_gram(self._basis, weight) @ (self._basis * weight[:, None])
         # Residuals understate the variance.
@@ -209,7 +211,7 @@ def rank_test(donors: Donors) -> Effects:
     which, rows = np.nonzero(np.isnan(log_folds))
     # Searching on one side of no change keeps the interval in step with the p-value.
     start = np.where(observed > wanted, 0, -MAX_LOG_FOLD)[which, rows]
-    log_folds[which, rows] = find_root(
+    log_folds[which, rows] = find_root(  # type: ignore[call-overload]
         lambda log_fold, row, z: statistic.deviate(log_fold, row.astype(np.intp)) - z,
         (start, start + MAX_LOG_FOLD),
         args=(rows, wanted[which, 0]),

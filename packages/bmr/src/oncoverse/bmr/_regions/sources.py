@@ -97,8 +97,8 @@ def _read(source: Any, key: str, genome: Genome, definitions: Definitions) -> tu
     elements = _labelled(rows, key)
     placed = elements.where(rows.is_placed)
     _check_names(placed, table.source, genome)
-    lost = (elements.labels[column].array[~rows.is_placed] for column in ("name", "type"))
-    return [placed], list(zip(*lost, strict=True))
+    names, types = (elements.labels[column].array[~rows.is_placed] for column in ("name", "type"))
+    return [placed], list(zip(names, types, strict=True))
 
 
 def elements_in(sources: Any, genome: Genome, definitions: Definitions = _PCAWG) -> tuple[Elements, Unplaced]:

@@ -40,13 +40,14 @@ def _pairs(mdata: MuData, elements: Any, fdr: float) -> pd.DataFrame:
 def _mutated_donors(mdata: MuData, pairs: pd.DataFrame, donors: pd.Index) -> sparse.csr_array:
     """A row for each pair and a column for each donor."""
     codes, names = pd.factorize(pairs["element"])
-    is_mutated = sparse.csr_array((len(names), len(donors)), dtype=bool)
+    rows, columns = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
     for kind in pairs["type"].unique():
         mutations = mutations_of(mdata, kind)
-        row, column = names.get_indexer(mutations["element"]), donors.get_indexer(mutations["donor"])
-        kept = (row >= 0) & (column >= 0)
-        is_mutated += sparse.csr_array((kept[kept], (row[kept], column[kept])), is_mutated.shape)
-    return is_mutated[codes]
+        rows.append(names.get_indexer(pd.Index(mutations["element"])))
+        columns.append(donors.get_indexer(pd.Index(mutations["donor"])))
+    row, column = np.concatenate(rows), np.concatenate(columns)
+    kept = (row >= 0) & (column >= 0)
+    return sparse.csr_array((kept[kept], (row[kept], column[kept])), (len(names), len(donors)))[codes]
 
 
 def expression_association(
@@ -122,7 +123,7 @@ def expression_association(
         table = inputs.samples_of(copy_number, donors, "copy_number", layer=None, key=donor_key)
         copies = table.by_donor(table.of_genes(genes), len(donors))
 
-    level_row, copy_row = (own.index.get_indexer(pairs["gene"]) for own in (levels, copies))
+    level_row, copy_row = (own.index.get_indexer(pd.Index(pairs["gene"])) for own in (levels, copies))
     reasons = np.select(
         [pairs["gene"] == "", level_row < 0, copy_row < 0],
         ["the element has no gene", "the gene is not in expression", "the gene is not in copy_number"],
