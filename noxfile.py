@@ -62,7 +62,9 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Check the source with mypy."""
     install(session, "types")
-    session.run("mypy", *map(str, sorted(Path("packages").glob("*/src"))), "examples", "noxfile.py")
+    session.run(
+        "mypy", *map(str, sorted(Path("packages").glob("*/src"))), "examples", "docs/_ext", "noxfile.py"
+    )
 
 
 @nox.session(python=PYTHON)
