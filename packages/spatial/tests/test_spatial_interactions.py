@@ -49,19 +49,23 @@ def test_strengths_on_a_real_slide_equal_plain_numpy(real_slide):
     adata = real_slide("her2_H1")
     table = run(adata, "annotation", pairs="consensus", pieces="each", min_share=0.1, n_permutations=10)
     spatial.tl.boundaries(adata, "annotation")
-    values = adata.to_df().astype(float)
-    values, sides = 1e4 * values.div(values.sum(axis=1), axis=0), adata.obsm["boundaries"].toarray()
-    names = set(values)
+    values, depths = adata.X.tocsc(), np.asarray(adata.X.sum(axis=1), dtype=float)
+    sides, labels = adata.obsm["boundaries"].toarray(), np.asarray(adata.obs.annotation)
+    names = set(adata.var_names.tolist())
     is_named = [set(f"{row.ligand}_{row.receptor}".split("_")) <= names for row in table[::12].itertuples()]
     rows = table[::12][is_named]
     assert rows.receptor.str.contains("_").sum() > 5
     for row in rows.itertuples():
         ligands, receptors = (
-            values[partner.split("_")][(sides[:, row.boundary] > 0) & (adata.obs.annotation == cluster)]
+            (1e4 * values[:, adata.var_names.get_indexer(partner.split("_"))].toarray() / depths)[
+                (sides[:, row.boundary] > 0) & (labels == cluster)
+            ]
             for partner, cluster in ((row.ligand, row.source), (row.receptor, row.target))
         )
         assert row.strength == pytest.approx(strength(ligands, receptors), rel=1e-5)
-        assert row.is_expressed == (min((ligands > 0).mean().min(), (receptors > 0).mean().min()) >= 0.1)
+        assert row.is_expressed == (
+            min((ligands > 0).mean(axis=0).min(), (receptors > 0).mean(axis=0).min()) >= 0.1
+        )
     assert (table.pvalue[~table.is_expressed] == 1).all()
     np.testing.assert_allclose(table.qvalue, stats.false_discovery_control(table.pvalue))
 
@@ -135,10 +139,10 @@ def test_shuffled_cells_give_no_hits_where_real_ones_do(real_slide):
     adata = real_slide("breast_xenium_sample")[:3000].copy()
     spatial.pp.neighbors(adata)
     assert (run(adata, "annotation", pairs="consensus").qvalue < 0.05).sum() > 5
-    n_runs_with_hits = 0
+    n_runs_with_hits, pairs = 0, adata.uns[KEY][["ligand", "receptor"]].drop_duplicates()
     for seed in range(20):
         adata.X = adata.X[np.random.default_rng(seed).permutation(adata.n_obs)]
-        n_runs_with_hits += (run(adata, "annotation", pairs="consensus", rng=seed).qvalue < 0.05).any()
+        n_runs_with_hits += (run(adata, "annotation", pairs=pairs, rng=seed).qvalue < 0.05).any()
     assert n_runs_with_hits <= 1
 
 

@@ -49,7 +49,10 @@ def find_layout(xy: Points) -> Layout:
     n_touching, n_within_diagonal = (np.sum(distances < reach * spacing) for reach in (FIRST_RING, 1.57))
     is_hexagonal = n_within_diagonal < 1.1 * n_touching and np.any(distances[:, 4:5] < FIRST_RING * spacing)
     return Layout(
-        "hexagonal" if is_hexagonal else "square", spacing, xy / spacing, n_touching > 2.5 * len(distances)
+        "hexagonal" if is_hexagonal else "square",
+        spacing,
+        xy / spacing,
+        bool(n_touching > 2.5 * len(distances)),
     )
 
 

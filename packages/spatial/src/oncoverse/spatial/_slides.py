@@ -127,7 +127,7 @@ class Slides:
         is_alone = len(libraries.categories) == 1
         only = described[0] if is_alone and len(described) == 1 else None
         if key is None:
-            libraries = libraries.rename_categories([only or "slide"])
+            libraries = libraries.rename_categories(lambda _: only or "slide")
         names, positions = libraries.categories.tolist(), _array_positions(adata)
         is_panel = max(adata.n_vars, 0 if adata.raw is None else adata.raw.n_vars) <= MOST_PANEL_GENES
         for name, rows in zip(names, members(libraries.codes, len(names)), strict=True):
@@ -160,7 +160,7 @@ class Slides:
         """Who touches whom: symmetric, all ones, with no loop, and no edge off a slide's tissue."""
         if (pairs := self._stored_pairs()) is None:
             pairs = self.touching_pairs()
-        return symmetric_graph(*pairs[:, self.in_tissue[pairs].all(axis=0)], self.adata.n_obs)
+        return symmetric_graph(pairs[:, self.in_tissue[pairs].all(axis=0)], self.adata.n_obs)
 
     def _stored_pairs(self) -> NDArray[np.integer] | None:
         adata, slide = self.adata, self.libraries.codes
@@ -219,8 +219,8 @@ def check_library(library: str | None, names: Iterable[str]) -> None:
         raise InputError(f"library={library!r} is not one of the slides, {known[:30]}.")
 
 
-def symmetric_graph(first: NDArray[np.integer], second: NDArray[np.integer], n: int) -> sparse.csr_array:
-    ends = np.concatenate([first, second]).astype(np.int32), np.concatenate([second, first]).astype(np.int32)
+def symmetric_graph(pairs: NDArray[np.integer], n: int) -> sparse.csr_array:
+    ends = pairs.astype(np.int32).ravel(), pairs[::-1].astype(np.int32).ravel()
     graph = sparse.csr_array((np.ones(len(ends[0]), dtype=np.float32), ends), shape=(n, n))
     graph.data[:] = 1
     return graph

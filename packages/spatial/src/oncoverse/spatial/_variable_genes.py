@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 def normalised_dispersions(mean: Floats, square: Floats, n_spots: int) -> Floats:
     """Seurat's measure, equal to scanpy's, which would compile for seconds in every new process."""
     dispersion = pd.Series((square - mean**2) * n_spots / (n_spots - 1) / mean)
-    logged = np.log(dispersion.where(dispersion > 0))
+    logged = dispersion.where(dispersion > 0).apply(np.log)
     alike = logged.groupby(pd.cut(np.log1p(mean), N_MEAN_BINS, labels=False))
     centre, spread = alike.transform("mean"), alike.transform("std")
     # A gene alone in its bin gets 1.

@@ -86,7 +86,7 @@ def agreement_with_slide(counts: Counts, target: Floats, weights: Floats) -> Flo
         own = sparse.csr_array((*block.arrays[:2], block.indptr.astype(np.int32)), (block.n_rows, len(genes)))
         size[block.rows] = np.maximum(own.sum(axis=1), 1e-6)
         for total, by_spot in ((mean, shares), (pulled, pull)):
-            total += (by_spot[block.rows] / size[block.rows]).astype(np.float32) @ own
+            total += np.asarray((by_spot[block.rows] / size[block.rows]).astype(np.float32) @ own)
     # Its departure is that profile less `mix @ table`: the typical spot of its depth, and the slide's mean.
     mix = found.blend / (found.blend @ found.typical.sum(axis=1))[:, None]
     table = np.vstack([found.typical, mean - shares @ mix @ found.typical])

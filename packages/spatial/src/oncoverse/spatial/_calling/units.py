@@ -85,7 +85,7 @@ class Molecules:
         if not is_tiled:
             return slide, of_spot, slides.graph[slide.rows][:, slide.rows]
         pairs = tree_of(places[is_deep][first]).query_pairs(1.1, output_type="ndarray")
-        return slide, of_spot, symmetric_graph(pairs[:, 0], pairs[:, 1], len(first))
+        return slide, of_spot, symmetric_graph(pairs.T, len(first))
 
     def units(self, slides: Slides, chosen: Sequence[tuple[Slide, Resolution]]) -> Iterator[Units]:
         """Read the slides in one pass, holding each only until its last spot is read."""

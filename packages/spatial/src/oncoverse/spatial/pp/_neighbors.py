@@ -33,7 +33,7 @@ def neighbors(adata: Any, *, library_key: str | None = None, table_key: str | No
         `params`; `slides`, a table of each slide's `layout`, and its `spacing` in `unit`.
     """
     slides = Slides(adata, table_key, library_key)
-    graph = symmetric_graph(*slides.touching_pairs(), slides.adata.n_obs)
+    graph = symmetric_graph(slides.touching_pairs(), slides.adata.n_obs)
     places = slides.xy @ [1, 1j]
     lengths = abs(np.repeat(places, np.diff(graph.indptr)) - places[graph.indices])
     table = pd.DataFrame(

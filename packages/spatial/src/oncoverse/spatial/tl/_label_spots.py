@@ -86,7 +86,7 @@ def label_spots(
             table, xy, name = _resolve(slides, slide, source, image_scale)
             labels = _labels(table, label_key, name)
             chosen = _enclosing(xy, _geometries(table), labels == UNCLASSIFIED)
-        values[slide.rows] = np.array([*labels, *(rest or [None])], object)[chosen]
+        values[slide.rows] = np.append(labels, np.array(rest[0] if rest else None))[chosen]
         sizes, (codes, own) = np.bincount(chosen[chosen >= 0], minlength=len(labels)), pd.factorize(labels)
         sums = (np.bincount(codes, weights).astype(int) for weights in (None, sizes == 0, sizes))
         rows += [(slide.name, *row) for row in zip(own, *sums, strict=True)]

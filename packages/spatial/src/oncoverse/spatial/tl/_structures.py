@@ -139,7 +139,7 @@ def structures(
             {
                 "slide": slide.name,
                 "n_structures": len(table),
-                "share": np.sum(places >= 0) / max(slides.in_tissue[slide.rows].sum(), 1),
+                "share": np.sum(places >= 0) / slides.in_tissue[slide.rows].sum().clip(min=1),
             }
             | {"global_I": overall["I"], "global_pvalue": overall["pvalue"]}
             | {"tile_size": float(width * slides.scale(slide))}
