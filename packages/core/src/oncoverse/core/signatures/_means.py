@@ -55,9 +55,10 @@ def module_scores(
 
 def bins_of(expression: Expression, n_jobs: int | None) -> NDArray[np.int64]:
     """Bin the genes of a data set by their mean log expression."""
+    n_genes = expression.genes.n_genes  # A function that refers to the data cannot be sent to a cluster.
 
     def gene_sums(block: Block) -> NDArray[np.float64]:
-        sums = np.zeros((1, expression.genes.n_genes))
+        sums = np.zeros((1, n_genes))
         add_by_group(*block.log1p().arrays, np.zeros(block.n_rows, np.int32), sums)
         return sums[0]
 

@@ -115,5 +115,7 @@ def follow_up_columns(table: pd.DataFrame, role: Role) -> list[str]:
 
 def likely_columns(table: pd.DataFrame, role: Role) -> list[str]:
     """Suggest columns in a message, the likeliest first."""
-    hinted = (name for name in _ends(table) if _HINTS[role].search(squeezed(name)) and name != "TIMELESS")
+    hinted = (
+        name for name in _ends(table).columns if _HINTS[role].search(squeezed(name)) and name != "TIMELESS"
+    )
     return follow_up_columns(table, role) or list(dict.fromkeys(hinted))

@@ -22,7 +22,7 @@ POOLED = "(pooled)"
 FDR = 0.05
 MAX_LINES = 60
 MAX_NOTES = 8
-_TEXT = pd.api.types.pandas_dtype("str")
+_TEXT: Any = pd.api.types.pandas_dtype("str")
 
 
 def check_result(result: object, kind: Any, tool: str) -> None:
