@@ -126,8 +126,9 @@ def pandas_cohort(d: Data) -> ad.AnnData:
     obs = pandas_clinical(d.clinical).reindex(levels.index)
     obs = obs.assign(time=obs.OS_days, event=obs.OS == 1)
     is_kept = (obs.time > 0) & obs.OS.notna() & ~obs.index.duplicated()
-    is_kept &= (levels.std(axis=1) > 0) & ~levels.duplicated()
-    return ad.AnnData(levels[is_kept], obs=obs[is_kept])
+    values = np.ascontiguousarray(levels)
+    is_kept &= (np.ptp(values, axis=1) > 0) & ~pd.Index([row.tobytes() for row in values]).duplicated()
+    return ad.AnnData(values[is_kept], obs=obs[is_kept], var=pd.DataFrame(index=levels.columns))
 
 
 def pandas_screen(d: Data) -> None:

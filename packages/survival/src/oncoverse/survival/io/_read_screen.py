@@ -22,18 +22,22 @@ logger = logging.getLogger("oncoverse")
 
 
 def _expression(source: Any) -> anndata.AnnData:
+    """Give a new AnnData with a row for each line."""
     if isinstance(source, anndata.AnnData):
-        return source
+        return _one_row_each(source)
     if not isinstance(source, pd.DataFrame) and (file := as_path(source, "a file")).suffix == ".h5ad":
-        return anndata.read_h5ad(file)
+        return _one_row_each(anndata.read_h5ad(file))
     table = table_from(source)
     table = table.set_axis(without_entrez(table.columns), axis=1)
     if (place := place_named(table, ("isdefaultentryformodel",))) is not None:  # DepMap repeats some lines.
         table = table[table.iloc[:, place].astype(str).str.lower().isin(["yes", "true"])]
     if (place := place_named(table, LINE_COLUMNS)) is None:
-        return from_frame(table, None)
-    is_rest = (np.arange(table.shape[1]) != place) & (table.columns != "")
-    return from_frame(table.loc[:, is_rest].set_axis(line_names(table.iloc[:, place])), "columns")
+        adata = from_frame(table, None)
+    else:
+        is_rest = (np.arange(table.shape[1]) != place) & (table.columns != "")
+        adata = from_frame(table.loc[:, is_rest].set_axis(line_names(table.iloc[:, place])), "columns")
+    is_done = adata.obs_names.is_unique and line_names(adata.obs_names) == adata.obs_names.tolist()
+    return adata if is_done else _one_row_each(adata)
 
 
 def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -97,7 +101,7 @@ def read_screen(
     """
     if key_added is not None:
         check_key(key_added)
-    adata = _one_row_each(_expression(expression))
+    adata = _expression(expression)
     measured = _names(adata.obs).assign(index=adata.obs_names)
     bridge = None if lines is None else table_from(lines)
     if bridge is not None and _names(bridge).empty:
