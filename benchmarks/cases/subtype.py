@@ -38,6 +38,14 @@ def scanpy_dots(d: Data) -> None:
     peers.sc.pl.DotPlot(d.logged, d.genes, "cell_type", standard_scale="var")
 
 
+def scanpy_dots_of_counts(d: Data) -> None:
+    """The whole job: ours always scales each cell to 10,000, and leaves the counts as they are."""
+    logged = d.counts.copy()
+    peers.sc.pp.normalize_total(logged, target_sum=1e4)
+    peers.sc.pp.log1p(logged)
+    peers.sc.pl.DotPlot(logged, d.genes, "cell_type", standard_scale="var")
+
+
 tl = subtype.tl
 CASES = [
     Case("subtype.tl.annotate", CELLS, lambda d: tl.annotate(d.counts), see="CellTypist in `subtype_speed`"),
@@ -65,6 +73,12 @@ CASES = [
         CELLS,
         lambda d: tl.marker_expression(d.logged, "cell_type", markers=d.genes),
         peer=("scanpy", scanpy_dots),
+    ),
+    Case(
+        "subtype.tl.marker_expression, counts",
+        CELLS,
+        lambda d: tl.marker_expression(d.counts, "cell_type", markers=d.genes),
+        peer=("scanpy, normalising first", scanpy_dots_of_counts),
     ),
     Case(
         "subtype.io.read_markers",

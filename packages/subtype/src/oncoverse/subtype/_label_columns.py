@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from numbers import Integral
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -26,10 +25,6 @@ class Nested(NamedTuple):
 
     pairs: pd.DataFrame
     codes: NDArray[np.intp]
-
-
-def as_names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def reference_columns(adata: AnnData, key: str) -> list[str]:
@@ -76,11 +71,6 @@ def lineage_column(adata: AnnData, lineage_key: str | None, key: str) -> str | N
     return lineage_key or (f"{key}_lineage" if f"{key}_lineage" in adata.obs else None)
 
 
-def check_count(value: int, argument: str) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{argument} must be a whole number, 1 or more; got {value!r}.")
-
-
 def categorical(values: Iterable[str]) -> pd.Categorical:
     """Keep the order of first appearance, which is the order in which plots draw."""
     codes, names = pd.factorize(np.array(list(values), dtype=object))
@@ -105,4 +95,6 @@ def nest(lineages: pd.Categorical, labels: pd.Categorical) -> Nested:
 
 def crossed(rows: pd.DataFrame, columns: pd.DataFrame, **values: NDArray) -> pd.DataFrame:
     """Make a long table from arrays, whose rows and columns the two tables describe."""
-    return rows.merge(columns, how="cross").assign(**{name: array.ravel() for name, array in values.items()})
+    row, column = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
+    names = {name: table[name].array[at] for table, at in ((rows, row), (columns, column)) for name in table}
+    return pd.DataFrame(names | {name: array.ravel() for name, array in values.items()})

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..expression import Block, Expression, Scale, rna_of
+from ..options import listed
 from ..signatures import TARGET_SUM
 from ..slots import MISSING, check_key, obs_groups
 from ..statistics import gene_names, gene_table, wilcoxon_genes
@@ -107,10 +108,7 @@ def _tested_groups(
     labels: pd.Categorical, groups: str | Sequence[str] | None, reference: str, groupby: str
 ) -> list[str]:
     sizes = pd.Series(np.bincount(labels.codes), index=labels.categories)
-    if groups is None:
-        names = [name for name in sizes.index if name != MISSING]
-    else:
-        names = list(dict.fromkeys(map(str, np.atleast_1d(np.asarray(groups, dtype=object)))))
+    names = [name for name in sizes.index if name != MISSING] if groups is None else listed(groups)
     against = [] if reference == "rest" else [reference]
     if unknown := [name for name in names + against if name not in sizes.index]:
         raise InputError(f"obs[{groupby!r}] has no group {unknown}. Use some of {list(sizes.index[:30])}.")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.options import listed
 from oncoverse.core.placing import place_names, settle_layout
 from oncoverse.core.plotting import (
     check_drawable,
@@ -21,7 +22,7 @@ from oncoverse.core.plotting import (
 from oncoverse.core.slots import MISSING, members
 
 from .._colours import distinct_colours, label_colours
-from .._label_columns import as_names, read_labels, read_reference, reference_columns
+from .._label_columns import read_labels, read_reference, reference_columns
 from .._names import UNKNOWN
 from ._common import FONT_SIZE
 
@@ -87,7 +88,7 @@ def embedding(
     if labels is None:
         panels = {name: read_reference(adata, key, name)[is_drawn] for name in reference_columns(adata, key)}
     else:
-        panels = {name: read_labels(adata, name, key, "labels")[is_drawn] for name in as_names(labels)}
+        panels = {name: read_labels(adata, name, key, "labels")[is_drawn] for name in listed(labels)}
     panels = {name: own for name, own in panels.items() if labels is not None or (own != MISSING).any()}
     if not 1 <= len(panels) <= MAX_PANELS:
         raise InputError(f"There are {len(panels)} panels to draw. Name 1 to {MAX_PANELS} columns in labels.")

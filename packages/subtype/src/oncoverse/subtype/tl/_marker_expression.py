@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from oncoverse.core.counts import ratio
 from oncoverse.core.errors import CoverageError, InputError
 from oncoverse.core.expression import Block, Expression, Scale, rna_of, targets
+from oncoverse.core.options import check_sizes
 from oncoverse.core.rowwise import add_by_group
+from oncoverse.core.signatures import TARGET_SUM
 from oncoverse.core.slots import check_new_key, given
 
-from .._label_columns import categorical, check_count, crossed, read_labels
+from .._label_columns import categorical, crossed, read_labels
 from .._names import LINEAGES
 from .._vocabulary import vocabulary
 from ..io._read_markers import read_markers
@@ -79,9 +81,9 @@ def marker_expression(
     """
     adata = rna_of(adata)
     check_new_key(key_added, key)
-    check_count(min_cells, "min_cells")
+    check_sizes(1, min_cells=min_cells)
     if n_markers is not None:
-        check_count(n_markers, "n_markers")
+        check_sizes(1, n_markers=n_markers)
     label_key = label_key or f"{key}_subtype"
     labels = read_labels(adata, label_key, key)
     sizes = pd.DataFrame({"label": categorical(labels.categories), "n_cells": np.bincount(labels.codes)})
@@ -173,6 +175,6 @@ def _sums(
             add_by_group(values, block.indices, block.indptr, codes[block.rows], out)
         return sums
 
-    for _, sums in expression.map_blocks(add, total=1e4, n_jobs=n_jobs):
+    for _, sums in expression.map_blocks(add, total=TARGET_SUM, n_jobs=n_jobs):
         total += sums
     return total

@@ -13,18 +13,11 @@ from numpy.typing import NDArray
 from oncoverse.core.counts import cross_count
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.options import check_sizes, listed
 from oncoverse.core.slots import MISSING, by_name, check_new_key, few_groups, given, members, naming
 
 from .._jaccard import NO_LABEL, NOT_SEEN, Column, classical_mds, cluster, compare
-from .._label_columns import (
-    as_names,
-    categorical,
-    check_count,
-    lineage_column,
-    read_labels,
-    read_reference,
-    reference_columns,
-)
+from .._label_columns import categorical, lineage_column, read_labels, read_reference, reference_columns
 from .._names import UNKNOWN
 
 if TYPE_CHECKING:
@@ -96,8 +89,8 @@ def similarity(
     """
     objects = {name: rna_of(one) for name, one in by_name(adata, "data set").items()}
     check_new_key(key_added, key)
-    check_count(min_cells, "min_cells")
-    own = as_names(label_keys)
+    check_sizes(1, min_cells=min_cells)
+    own = listed(label_keys)
     columns = _read_columns(objects, own, references, key)
     lineage_keys = [lineage_column(one, lineage_key, key) for one in objects.values()]
     lineage_key = next(filter(None, lineage_keys), None) if by_lineage else None
@@ -149,8 +142,8 @@ def _read_columns(
     objects: dict[str, AnnData], own: list[str], references: str | Sequence[str] | None, key: str
 ) -> dict[str, pd.Categorical]:
     """Read each column across the objects. The cells of an object that lacks it are missing."""
-    present = as_names([name for one in objects.values() for name in reference_columns(one, key)])
-    chosen = present if references is None else as_names(references)
+    present = listed([name for one in objects.values() for name in reference_columns(one, key)])
+    chosen = present if references is None else listed(references)
     if absent := [name for name in chosen if name not in present]:
         raise InputError(f"obsm['{key}_labels'] has no references {absent}. It has {present}.")
     if absent := [name for name in own if not any(name in one.obs for one in objects.values())]:

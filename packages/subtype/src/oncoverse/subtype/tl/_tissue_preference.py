@@ -10,18 +10,11 @@ from numpy.typing import NDArray
 from oncoverse.core.counts import cross_count, ratio
 from oncoverse.core.errors import InputError
 from oncoverse.core.expression import rna_of
+from oncoverse.core.options import check_sizes
 from oncoverse.core.slots import MISSING, as_groups, check_new_key, few_groups, given, members
 from oncoverse.core.statistics import benjamini_hochberg
 
-from .._label_columns import (
-    categorical,
-    check_count,
-    crossed,
-    lineage_column,
-    mark_unresolved,
-    nest,
-    read_labels,
-)
+from .._label_columns import categorical, crossed, lineage_column, mark_unresolved, nest, read_labels
 from .._preference import compare_tissues, expected_counts
 
 if TYPE_CHECKING:
@@ -91,7 +84,7 @@ def tissue_preference(
     """
     adata = rna_of(adata)
     check_new_key(key_added, key)
-    check_count(min_cells, "min_cells")
+    check_sizes(1, min_cells=min_cells)
     label_key = label_key or f"{key}_subtype"
     labels, tissues = read_labels(adata, label_key, key), few_groups(adata, tissue_key, "tissue_key")
     if label_key == f"{key}_subtype" or label_key not in adata.obs:
