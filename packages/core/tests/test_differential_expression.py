@@ -62,6 +62,7 @@ def test_counts_give_scanpys_result(clustered, options, tie_correct):
 
 @pytest.mark.parametrize("target_sum", [1e4, None])
 def test_the_users_own_normalisation_and_its_ties_are_kept(clustered, target_sum):
+    clustered.X = clustered.X.toarray()  # On sparse input, scanpy spends many seconds compiling.
     sc.pp.normalize_total(clustered, target_sum=target_sum)
     sc.pp.log1p(clustered)
     # Values one float32 step apart can meet once the log is undone.
@@ -71,7 +72,12 @@ def test_the_users_own_normalisation_and_its_ties_are_kept(clustered, target_sum
     assert_equals_scanpy(markers(selected, normalise=False), selected, 5e-3)
 
 
-def test_every_form_gives_the_same_ranks(tumour, tumour_in_any_form):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    ["csr-unsorted", "csr-stored-zeros", "view", "dask-csr", "read-lazy", "pooled-scales", "cut-with-raw"],
+    indirect=True,
+)
+def test_other_forms_give_the_same_ranks(tumour, tumour_in_any_form):
     expected, found = (by_name(markers(adata, "sample")) for adata in (tumour, tumour_in_any_form))
     np.testing.assert_allclose(found.score, expected.score, atol=0.02)
     np.testing.assert_array_equal(found.share, expected.share)

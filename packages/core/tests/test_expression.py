@@ -135,6 +135,7 @@ def test_a_missing_x_falls_back_to_a_layer(tumour):
 @pytest.mark.parametrize("keep_marks", [True, False])
 def test_scaling_without_centring_is_recognised(tumour, normalised, keep_marks):
     adata = normalised(tumour)
+    adata.X = adata.X.toarray()  # On sparse input, scanpy spends many seconds compiling.
     sc.pp.scale(adata, zero_center=False)
     if not keep_marks:
         adata.var = adata.var[[]]
@@ -145,7 +146,7 @@ def test_scaling_without_centring_is_recognised(tumour, normalised, keep_marks):
 
 
 def test_counts_restored_after_scaling_are_counts(tumour, normalised):
-    adata = normalised(tumour)
+    adata = ad.AnnData(tumour.X.toarray(), var=tumour.var)
     sc.pp.log1p(adata)
     sc.pp.scale(adata, zero_center=False)
     adata.X = tumour.X
@@ -307,7 +308,7 @@ def test_mudata_is_resolved_to_its_rna(tumour):
     with pytest.raises(InputError, match="which of"):
         rna_of(SimpleNamespace(mod={"a": tumour, "b": tumour}, obs=None))
     with pytest.raises(TypeError, match="got DataFrame"):
-        rna_of(tumour.to_df())
+        rna_of(tumour.obs)
 
 
 def test_a_subset_of_cells_reads_as_those_rows(monkeypatch):

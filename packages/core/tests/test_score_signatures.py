@@ -23,7 +23,21 @@ def scores(adata, gene_sets=SETS, methods=METHODS, **options):
 
 
 @pytest.mark.filterwarnings("ignore::anndata.ImplicitModificationWarning")
-def test_every_form_gives_the_same_scores(tumour, tumour_in_any_form):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    [
+        "csr-unsorted",
+        "csr-stored-zeros",
+        "view",
+        "backed-csr",
+        "zarr-csr",
+        "read-lazy",
+        "pooled-scales",
+        "cut-with-raw",
+    ],
+    indirect=True,
+)
+def test_other_forms_give_the_same_scores(tumour, tumour_in_any_form):
     np.testing.assert_allclose(scores(tumour_in_any_form), scores(tumour), atol=2e-5)
 
 

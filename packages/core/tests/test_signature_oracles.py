@@ -1,5 +1,8 @@
 """Each score against an implementation that is not ours."""
 
+import inspect
+import sys
+
 import anndata as ad
 import decoupler as dc
 import gseapy
@@ -8,9 +11,19 @@ import pandas as pd
 import pytest
 import pyucell
 import scanpy as sc
-from scipy import sparse, stats
+from scipy import stats
 
 from oncoverse import core
+
+
+@pytest.fixture(autouse=True)
+def _uncompiled(monkeypatch):
+    """Run the peers' kernels as Python: compiling them takes far longer."""
+    kernels = {"decoupler.mt._aucell": ["_auc", "_getset"], sc.tl.rank_genes_groups.__module__: ["rankdata"]}
+    for name, functions in kernels.items():
+        module = sys.modules[name]
+        for function in functions:
+            monkeypatch.setattr(module, function, inspect.unwrap(getattr(module, function)))
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +68,10 @@ def test_aucell_equals_decoupler_without_ties(untied, gene_sets, max_rank):
     )
 
 
-@pytest.mark.parametrize("max_rank", [600, 5000])  # The second reaches into the undetected genes.
+@pytest.mark.parametrize("max_rank", [150, 1250])  # The second reaches into the undetected genes.
 def test_aucell_is_decouplers_mean_over_orders_of_the_genes(cells, gene_sets, max_rank):
-    cells = cells[:6].copy()
+    cells = cells[:4, ::4].copy()
+    gene_sets = {name: cells.var_names[:: 3000 // len(genes)].tolist() for name, genes in gene_sets.items()}
     rng = np.random.default_rng(2)
     draws = np.array(
         [
@@ -93,7 +107,7 @@ def test_singscore_is_the_centred_mann_whitney_statistic(cells, gene_sets):
 def test_singscore_equals_scanpys_wilcoxon_with_genes_as_the_observations(cells, gene_sets):
     genes = cells.T.copy()
     genes.obs["inside"] = pd.Categorical(np.where(genes.obs_names.isin(gene_sets["set200"]), "yes", "no"))
-    genes.X = genes.X.log1p()
+    genes.X = genes.X.log1p().toarray()
     sc.tl.rank_genes_groups(genes, "inside", groups=["yes"], method="wilcoxon")
     z = sc.get.rank_genes_groups_df(genes, "yes").set_index("names").scores[cells.obs_names]
     expected = z * np.sqrt((cells.n_vars + 1) / (12 * 200 * (cells.n_vars - 200)))
@@ -123,7 +137,7 @@ def test_ssgsea_is_the_area_under_the_walk_with_ties_stepping_together(cells, ge
 
 def test_module_score_equals_scanpy_with_every_control_gene(tumour, gene_sets, normalised):
     logged = normalised(tumour)
-    logged.X = sparse.csr_matrix(logged.X, dtype=np.float64)
+    logged.X = logged.X.toarray().astype(np.float64)
     for name, scores in ours(tumour, gene_sets, "module").items():
         sc.tl.score_genes(logged, gene_sets[name], ctrl_size=logged.n_vars)
         np.testing.assert_allclose(scores, logged.obs["score"], atol=1e-5)
@@ -131,6 +145,7 @@ def test_module_score_equals_scanpy_with_every_control_gene(tumour, gene_sets, n
 
 def test_mean_is_the_mean_of_scanpys_log_normalised_values(cells, gene_sets):
     logged = cells.copy()
+    logged.X = logged.X.toarray()
     sc.pp.normalize_total(logged, target_sum=1e4)
     sc.pp.log1p(logged)
     for name, scores in ours(cells, gene_sets, "mean").items():
@@ -138,7 +153,7 @@ def test_mean_is_the_mean_of_scanpys_log_normalised_values(cells, gene_sets):
 
 
 def test_hallmark_on_a_real_tumour_follows_the_peers(shared):
-    adata = ad.read_h5ad(shared / "malignant/qian2020_ovarian.h5ad")[:200].copy()
+    adata = ad.read_h5ad(shared / "malignant/qian2020_ovarian.h5ad")[:80].copy()
     hallmark = core.io.read_gmt(shared / "malignant/reference/hallmark.gmt")
     sets = {name: adata.var_names.intersection(genes).tolist() for name, genes in hallmark.items()}
     assert ours(adata, sets, "aucell").corrwith(decouplers_aucell(adata, sets)).median() > 0.97

@@ -73,6 +73,7 @@ def test_cell_cycle_equals_scanpys_when_its_controls_cover_their_bins(tumour, no
     import scanpy as sc
 
     oracle = normalised(tumour)
+    oracle.X = oracle.X.toarray()  # On sparse input, scanpy spends many seconds compiling.
     oracle.var_names = oracle.var_names.map(lambda name: {"FAM64A": "PIMREG", "HN1": "JPT1"}.get(name, name))
     for name, genes in (("S", S_GENES), ("G2M", G2M_GENES)):
         sc.tl.score_genes(oracle, oracle.var_names.intersection(genes), ctrl_size=10**5, score_name=name)

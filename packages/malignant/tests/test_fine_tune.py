@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 from sklearn.metrics import roc_auc_score
@@ -88,7 +89,7 @@ def test_data_sets_may_differ_in_genes_and_hold_one_class_each(relabelled):
         )
     assert np.mean((log_odds(relabelled[:, ::2], model) > 0) == label) > 0.9
     weights = model.file.arrays["projection"][:, -1]
-    assert not weights[np.isin(model.genes, relabelled.var_names[1::2])].any()
+    assert not weights[pd.Index(model.genes).isin(relabelled.var_names[1::2])].any()
 
 
 def test_cells_past_the_limit_are_drawn_at_random_and_counted(relabelled, monkeypatch):

@@ -1,6 +1,7 @@
 from importlib.resources import files
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, special
 
@@ -39,7 +40,11 @@ def plain_log_odds(model, logged, is_measured):
 def aligned(model, tumour):
     """Cells cut to genes that already have the model's names, so that pandas can align them."""
     adata = tumour[:, tumour.var_names.isin(model.arrays["genes"])].copy()
-    table = adata.to_df().reindex(columns=model.arrays["genes"]).astype(np.float64)
+    table = (
+        pd.DataFrame(adata.X.toarray(), adata.obs_names, adata.var_names)
+        .reindex(columns=model.arrays["genes"])
+        .astype(np.float64)
+    )
     is_measured = table.notna().all().to_numpy()
     counts = table.fillna(0).to_numpy()
     total = 1e6 * model.arrays["share"][is_measured].sum()

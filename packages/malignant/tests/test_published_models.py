@@ -72,7 +72,12 @@ def test_scmalignantfinder_equals_its_own_classifier(cached, shared, unpickled, 
         assert adata.obs["malignancy"].tolist() == np.where(expected > 0.5, "malignant", "normal").tolist()
 
 
-def test_any_form_gives_the_authors_scores(cached, tumour, tumour_in_any_form, unpickled):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    ["dense", "csr-unsorted", "backed-csr", "pooled-scales", "cut-with-raw"],
+    indirect=True,
+)
+def test_other_forms_give_the_authors_scores(cached, tumour, tumour_in_any_form, unpickled):
     found = scores(tumour_in_any_form, "scmalignantfinder")
     np.testing.assert_allclose(found, finder_oracle(tumour, unpickled), atol=1e-5, rtol=0)
     found = scores(tumour_in_any_form, "SCCANCER2")

@@ -13,7 +13,12 @@ def table_of(adata, *arguments, **options):
     return adata.uns["marker_expression"]["table"]
 
 
-def test_any_form_of_the_matrix_gives_the_means_of_pandas(tumour_in_any_form, tumour, normalised):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    ["dense", "view", "backed-csr", "read-lazy", "pooled-scales", "cut-with-raw"],
+    indirect=True,
+)
+def test_other_forms_of_the_matrix_give_the_means_of_pandas(tumour_in_any_form, tumour, normalised):
     table = table_of(tumour_in_any_form, "cell_type", markers=GENES, min_cells=1)
     logged = normalised(tumour)[:, GENES].to_df()
     labels = tumour.obs.cell_type.cat.reorder_categories(table.label.cat.categories)

@@ -81,7 +81,7 @@ def test_lineages_and_labels_equal_dense_ones(atlases, shared):
     adata = adata[:, current & (shared_by == 1) & ~np.isin(index.gene_of_column, renamed)].copy()
     assert adata.n_vars > 13_000
 
-    counts = adata.to_df().astype(float)
+    counts = pd.DataFrame(adata.X.toarray().astype(float), adata.obs_names, adata.var_names)
     correlations = pd.DataFrame(index=counts.index)
     for name, vector in weights.items():
         genes = vector.dropna().index.intersection(counts.columns)

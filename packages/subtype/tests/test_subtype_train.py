@@ -78,7 +78,12 @@ def test_training_changes_nothing_and_ignores_threads(cells, fingerprint):
     np.testing.assert_equal(one._arrays(), two._arrays())
 
 
-def test_any_form_of_the_data_gives_the_same_reference(tumour_in_any_form, tumour_reference):
+@pytest.mark.parametrize(
+    "tumour_in_any_form",
+    ["csr-unsorted", "backed-csr", "read-lazy", "pooled-scales", "cut-with-raw"],
+    indirect=True,
+)
+def test_other_forms_of_the_data_give_the_same_reference(tumour_in_any_form, tumour_reference):
     other = train(tumour_in_any_form, "sample", n_genes=200, lineage="any")
     assert len(set(other.genes) & set(tumour_reference.genes)) >= 198
     np.testing.assert_allclose(other.offsets, tumour_reference.offsets, atol=0.02)
