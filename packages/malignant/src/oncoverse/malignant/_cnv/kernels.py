@@ -164,7 +164,7 @@ def smooth_rows(
             out_data[filled], out_indices[filled] = value, w
             filled += np.uint64(abs(value) >= floor)
         lengths[row] = filled - before
-    return filled
+    return int(filled)
 
 
 @kernel
