@@ -134,10 +134,11 @@ class Profiler:
         data, indices = self._workspace.arrays(block.n_rows * genome.n_windows)
         lengths = np.zeros(block.n_rows, np.int64)
         sums = np.zeros((block.n_rows, len(genome.arm_sizes) + kernels.N_SUMS))
-        cells = (block.log1p().data, block.indices, block.indptr)
-        reference = (slots, self._levels, self._empty_bins, floors)
+        reference = (self._levels, self._empty_bins, floors)
         layout = (genome.places, genome.chromosomes, genome.step)
-        kept = kernels.smooth_rows(*cells, *reference, *layout, data, indices, lengths, sums)
+        kept = kernels.smooth_rows(
+            *block.log1p().arrays, slots, *reference, *layout, data, indices, lengths, sums
+        )
         return data[:kept].copy(), indices[:kept].copy(), lengths, sums
 
     def _spread(self) -> NDArray[np.float64]:
