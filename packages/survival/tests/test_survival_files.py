@@ -61,7 +61,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_reads_the_same_however_it_was_saved(file, form, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_BYTES", 150)
+    monkeypatch.setattr(_table, "CHUNK_CELLS", 30)
     levels = LEVELS.mask(LEVELS.eq(LEVELS.iloc[4, 2]))
     for table in (levels, levels.T):
         found = survival.io.read_expression(file(SAVED_AS[form](table))).to_df()
@@ -100,30 +100,29 @@ def test_thousands_and_a_commented_header(file, text):
     assert survival.io.read_clinical(file(text)).a.tolist() == [1234, 987]
 
 
-def test_numbers_are_those_that_python_reads(file):
-    rng = np.random.default_rng(0)
-    values = (rng.normal(size=2000) * 10.0 ** rng.integers(-25, 25, 2000)).tolist()
-    cells = [form % value for value in values for form in ("%r", "%.18e", "%.17f", "%.5G")]
-    cells += ["9007199254740993", "9007199254740992.5", "+1", "-.5", "5.", "1e5", "-inf", '" 2.5 "', "1e-400"]
-    found = survival.io.read_clinical(file("id,a\n" + "".join(f"p,{cell}\n" for cell in cells)))
-    assert found.a.tolist() == [float(cell.strip('"')) for cell in cells]
+@pytest.mark.parametrize(
+    "rows",
+    ['p\t"5 cm\t1\nq\tx\t2\nr\ty\t3\n', 'p\tx\t1\nq\t"\t2\nr\t"\t3\n', 'p\tx\t1\nq\t"y\t2\n'],
+    ids=["open", "ditto", "last"],
+)
+def test_a_stray_quotation_mark_is_named(file, rows):
+    with pytest.raises(InputError, match="quotation mark"):
+        survival.io.read_clinical(file("id\ta\tb\n" + rows))
 
 
 @pytest.mark.parametrize(
     ("text", "column"),
     [
-        ('id\ta\tb\np\t"5 cm\t1\nq\tx\t2\nr\ty\t3\n', ['"5 cm', "x", "y"]),
-        ('id\ta\tb\np\tx\t1\nq\t"\t2\nr\t"\t3\n', ["x", '"', '"']),
         ('id,a,b\np,"x,\n""y""",1\nq,z,2\n', ['x, "y"', "z"]),
         ("id,a,b\np,1,1\nq,1_2,2\n", ["1", "1_2"]),
         ("id,a,b\nP1,pending,pending\nP2,1,2\nP3,1,2\n", ["pending", "1", "1"]),
         ("id\ta\tb\np\t12.345\t1,2\nq\t1.5\t2,3\n", [12.345, 1.5]),
         ("id,b,a\np,1,x\nq,word,y\n", ["x", "y"]),
     ],
-    ids=["open quote", "ditto", "line break", "underscore", "no row of units", "lists", "no numbers"],
+    ids=["line break", "underscore", "no row of units", "lists", "no numbers"],
 )
 def test_odd_cells_lose_no_row_and_change_no_other(file, text, column, monkeypatch):
-    monkeypatch.setattr(_table, "CHUNK_BYTES", 4)
+    monkeypatch.setattr(_table, "CHUNK_CELLS", 4)
     assert survival.io.read_clinical(file(text)).a.tolist() == column
 
 

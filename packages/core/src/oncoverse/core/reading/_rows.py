@@ -35,14 +35,16 @@ def delimiter_of(lines: Sequence[str]) -> str:
     return max(counts, key=counts.__getitem__)
 
 
-def split_lines(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """Give the fields of each row that is not empty. `path` is for the message."""
+def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     try:
-        for record in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-            if any(row := list(map(str.strip, record))):
-                yield row
+        yield from csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise InputError(f"{path} is not CSV or TSV: {error}. Check its quotation marks.") from None
+
+
+def split_lines(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Give the fields of each row that is not empty. `path` is for the message."""
+    return filter(any, (list(map(str.strip, record)) for record in _records(path, lines, delimiter)))
 
 
 def read_rows(path: Path, max_bytes: int) -> list[list[str]]:
@@ -50,12 +52,17 @@ def read_rows(path: Path, max_bytes: int) -> list[list[str]]:
     lines = [line for line in read_lines(path, max_bytes) if not line.startswith("#")]
     delimiter = delimiter_of(list(islice(filterfalse(str.isspace, lines), 1000)))
     rows = list(split_lines(path, lines, delimiter))
-    if len(rows) < len(lines):  # A stray quotation mark makes one cell of the rows after it.
-        n_delimiters = max(map(len, rows[:MAX_TITLE_ROWS]), default=1) - 1
-        for cell in chain.from_iterable(rows):
-            if "\n" in cell and cell.count(delimiter) >= n_delimiters * cell.count("\n"):
-                raise InputError(f"In {path}, the quotation mark before {cell[:40]!r} is not closed.")
+    if any(line.count('"') % 2 for line in lines):
+        check_quotes(path, lines, delimiter, max(map(len, rows[:MAX_TITLE_ROWS]), default=1))
     return rows
+
+
+def check_quotes(path: Path, lines: Iterable[str], delimiter: str, width: int) -> None:
+    """A stray quotation mark makes one cell of the rows after it."""
+    end = "\n\0"  # A cell that is still open at the end takes this in.
+    for cell in chain.from_iterable(_records(path, chain(lines, end), delimiter)):
+        if cell.endswith(end) or 0 < (width - 1) * cell.count("\n") <= cell.count(delimiter):
+            raise InputError(f"In {path}, the quotation mark before {cell[:40]!r} is not closed.")
 
 
 def with_row_names(header: list[str], rows: Sequence[list[str]]) -> list[str]:

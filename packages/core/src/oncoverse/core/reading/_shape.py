@@ -73,8 +73,8 @@ def _header_place(rows: list[list[str]]) -> int:
     return at + bool(is_title)
 
 
-def find_table(path: Path, text: bytes) -> tuple[Layout, list[str], bytes, int]:
-    """Give the layout, the first row of data, the text, and the place in it where the rows start."""
+def find_table(path: Path, text: bytes) -> tuple[Layout, list[str], bytes]:
+    """Give the layout, the first row of data, and the text below the header."""
     plain = list(
         islice((line for line in lines_in(text) if not NOTE.match(line) and not line.isspace()), 100)
     )
@@ -102,4 +102,4 @@ def find_table(path: Path, text: bytes) -> tuple[Layout, list[str], bytes, int]:
     start = len("".join(above).encode())
     mark = decimal_mark(body, lambda: _spread_rows(path, text, start, delimiter, len(header)), delimiter)
     first = next((row for row in body if any(row[1:])), body[0])
-    return Layout(path, delimiter, header, above, True, mark), first + [""] * len(header), text, start
+    return Layout(path, delimiter, header, above, True, mark), first + [""] * len(header), text[start:]
