@@ -12,12 +12,7 @@ import pandas as pd
 
 import oncoverse as onco
 
-for heavy in (
-    "torch",
-    "squidpy",
-    "igraph",
-    "spatialdata" if sys.argv[1] in ("spatial", "meta") else "scanpy",
-):
+for heavy in ("torch", "squidpy", "igraph", "spatialdata", "scanpy", "decoupler"):
     assert importlib.util.find_spec(heavy) is None, f"{heavy} was installed"
 assert "site-packages" in onco.core.__file__
 

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse
 
-from oncoverse import spatial
+from oncoverse import spatial, subtype
 from oncoverse.core.errors import InputError
-from oncoverse.core.slots import keep_previous
 from oncoverse.spatial._deconvolution import Mixture
 
 TYPES, GENES = ["tumour", "T/NK", "stroma"], [f"g{number}" for number in range(240)]
@@ -154,10 +153,17 @@ def test_bars_name_their_slides_after_a_subset(spots, profiles):
     plt.close("all")
 
 
-def test_a_record_that_another_package_moved_aside_is_still_drawn(spots, profiles):
-    spatial.tl.composition(spots, profiles)
-    keep_previous(spots.uns, "composition", "uns")
-    spots.uns["composition"] = {"params": {}}
-    for key in ("composition", "composition_previous"):
+@pytest.mark.parametrize("is_last", [True, False])
+def test_subtypes_composition_of_the_same_name_loses_neither(spots, profiles, is_last):
+    spots.obs["label"], spots.obs["half"] = np.resize(["a", "b"], 200), np.repeat(["x", "y"], 100)
+    calls = [
+        lambda: subtype.tl.composition(spots, label_key="label", sample_key="half"),
+        lambda: spatial.tl.composition(spots, profiles),
+    ]
+    for call in calls if is_last else calls[::-1]:
+        call()
+    ours, theirs = ("composition", "composition_previous")[:: 1 if is_last else -1]
+    assert spots.uns[theirs]["labels"].n_cells.tolist() == [50] * 4
+    for key in ("composition", ours):
         assert spatial.pl.composition(spots, "tumour", key=key).collections
     plt.close("all")

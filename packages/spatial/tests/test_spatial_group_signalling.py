@@ -34,6 +34,16 @@ def run(adata, **options):
     return adata.uns["signalling"]
 
 
+def test_samples_are_found_in_the_obs_of_a_mudata():
+    from mudata import MuData
+
+    samples = (adata := simulated()).obs.pop("sample")
+    mdata = MuData({"rna": adata})
+    mdata.obs["sample"] = samples
+    spatial.tl.signalling(mdata, "type", pairs=PAIRS, n_permutations=20)
+    assert set(adata.uns["signalling"]["interactions"].unit) == {"sample"}
+
+
 def test_strengths_and_shuffles_are_scipys(normalised):
     """squidpy takes too long to compile: the benchmark compares with it."""
     adata = simulated()[:180].copy()

@@ -126,6 +126,12 @@ def test_odd_cells_lose_no_row_and_change_no_other(file, text, column, monkeypat
     assert survival.io.read_clinical(file(text)).a.tolist() == column
 
 
+def test_a_column_that_groups_the_rows_does_not_name_them(file):
+    rows = "".join(f"AAAC-{row},{'ab'[row % 2]},{row}\n" for row in range(8))
+    table = survival.io.read_clinical(file(",sample,age\n" + rows))
+    assert (table.index[1], table["sample"].iloc[1]) == ("AAAC-1", "b")
+
+
 def test_ids_keep_their_zeros_and_are_not_matched_by_a_guess(file):
     assert list(survival.io.read_clinical(file("age,mrn\n61,007\n"), id_key="mrn").index) == ["007"]
     adata = survival.pp.cohort(LEVELS, CLINICAL.rename({"S-1": "S_1", "S-2": "S.1", "S-3": "s.3"}))

@@ -103,6 +103,7 @@ def test_what_cannot_give_targets_is_refused(cohorts, screen):
         ({"genes": ["EGFR"]}, "Check the names"),
         ({"lineage_key": "name"}, "broad groups"),
         ({"min_rho": -0.2}, "between 0 and 1"),
+        ({"fdr": 0.1}, "as alpha"),
     ]:
         with pytest.raises(InputError, match=message):
             tl.targets(cohorts, screen, "true_risk", **options)

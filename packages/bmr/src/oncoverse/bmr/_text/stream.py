@@ -9,10 +9,8 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oncoverse.core.errors import InputError
-from oncoverse.core.reading import Layout, is_gzipped
+from oncoverse.core.reading import MAX_PACKING, Layout, is_gzipped, packed_too_tightly
 
-MAX_PACKING = 256
 _FREE_BYTES = 2**27  # So much may unpack from any file.
 
 
@@ -29,10 +27,7 @@ class Rows:
         n_bytes = 0
         for part in parts:
             if (n_bytes := n_bytes + part.nbytes) > max(MAX_PACKING * self.file.tell(), _FREE_BYTES):
-                raise InputError(
-                    f"{self.path} unpacks to over {MAX_PACKING} times its size, the limit. "
-                    "If it is what you meant, unpack it first."
-                )
+                raise packed_too_tightly(self.path)
             yield part
 
 

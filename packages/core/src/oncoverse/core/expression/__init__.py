@@ -3,5 +3,6 @@
 from ._expression import Expression, Workspace, rna_of
 from ._rows import Block, targets
 from ._scale import Scale
+from ._stored import StoredArray
 
-__all__ = ["Block", "Expression", "Scale", "Workspace", "rna_of", "targets"]
+__all__ = ["Block", "Expression", "Scale", "StoredArray", "Workspace", "rna_of", "targets"]

@@ -50,8 +50,10 @@ def _leading_sample(matrix: Any) -> tuple[Block | None, Iterator[Reader]]:
     for read in readers:
         used.append(read)
         block = read()
-        nonzero_before = np.concatenate([[0], np.cumsum(block.data != 0, dtype=np.int32)])[block.indptr]
-        rows = block.take_rows(np.flatnonzero(np.diff(nonzero_before))[:missing]).to_csr(matrix.shape[1])
+        filled_before = block.indptr
+        if np.count_nonzero(block.data == 0):
+            filled_before = np.concatenate([[0], np.cumsum(block.data != 0, dtype=np.int32)])[block.indptr]
+        rows = block.take_rows(np.flatnonzero(np.diff(filled_before))[:missing]).to_csr(matrix.shape[1])
         rows.eliminate_zeros()
         parts.append(rows)
         missing -= parts[-1].shape[0]

@@ -2,6 +2,7 @@
 
 from ._files import (
     DAMAGED,
+    MAX_PACKING,
     File,
     as_path,
     check_text,
@@ -10,6 +11,7 @@ from ._files import (
     local_file,
     naming_damage,
     open_bytes,
+    packed_too_tightly,
     read_json,
     read_lines,
     read_text,
@@ -34,6 +36,7 @@ __all__ = [
     "COMMENT",
     "DAMAGED",
     "GROUPED",
+    "MAX_PACKING",
     "PADDING",
     "File",
     "IsHeader",
@@ -52,6 +55,7 @@ __all__ = [
     "number_in",
     "numbers_in",
     "open_bytes",
+    "packed_too_tightly",
     "parse_table",
     "plain_name",
     "read_json",

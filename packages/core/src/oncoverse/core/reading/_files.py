@@ -97,16 +97,20 @@ def check_text(path: Path, max_bytes: int) -> None:
                 raise InputError(f"{path} has over {max_lines:,} lines, the limit for such a file. Split it.")
 
 
+def packed_too_tightly(path: Path) -> InputError:
+    return InputError(
+        f"{path} unpacks to over {MAX_PACKING} times its size, the limit. "
+        "If it is what you meant, unpack it first."
+    )
+
+
 def check_packing(path: Path) -> None:
     """Refuse a gzip bomb by its start, where a file is streamed and may be of any size."""
     most = MAX_PACKING * _BLOCK_BYTES
     if is_gzipped(path) and path.stat().st_size > most / 1032:  # Deflate packs no tighter.
         with path.open("rb") as file, suppress(EOFError):
             if gzip.GzipFile(fileobj=io.BytesIO(file.read(_BLOCK_BYTES))).seek(most) == most:
-                raise InputError(
-                    f"{path} unpacks to over {MAX_PACKING} times its size, the limit. "
-                    "If it is what you meant, unpack it first."
-                )
+                raise packed_too_tightly(path)
 
 
 def stream_lines(path: Path) -> Iterator[str]:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from oncoverse.core.compute import ordered_map, thread_count
 from oncoverse.core.errors import InputError
-from oncoverse.core.expression._stored import StoredArray
+from oncoverse.core.expression import StoredArray
 from oncoverse.core.reading import (
     DAMAGED,
     check_text,

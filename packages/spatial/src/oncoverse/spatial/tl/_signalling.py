@@ -98,13 +98,14 @@ def signalling(
         `log2_fold_change` of level + 1 with its 95% interval, `pvalue`, `qvalue` (over the distinct genes),
         `unit`, `design`, `n` and `n_reference`.
     """
-    adata = table_of(adata, table_key)
+    data, adata = adata, table_of(adata, table_key)
     check_new_key(key_added, "spatial")
     check_sizes(2, min_cells=min_cells)
     check_sizes(1, n_permutations=n_permutations)
     if not (isinstance(min_level, Real) and 0 <= float(min_level) < np.inf):
         raise InputError(f"min_level must be 0 or more, in counts per 10,000; got {min_level!r}.")
-    threads, samples = thread_count(n_jobs), find_samples(adata, sample_key, besides=groupby)
+    holder = data if hasattr(data, "mod") else adata  # A MuData may keep the samples in its own obs.
+    threads, samples = thread_count(n_jobs), find_samples(holder, sample_key, besides=groupby)
     codes, names = (
         read_groups(adata, groupby) if split is None else labelled(obs_groups(adata, groupby, "groupby"))
     )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oncoverse.core.counts import cross_count, ratio
 from oncoverse.core.expression import rna_of
-from oncoverse.core.slots import check_new_key, few_groups, given
+from oncoverse.core.slots import check_new_key, few_groups, given, keep_previous
 
 from .._label_columns import (
     categorical,
@@ -82,6 +82,9 @@ def composition(
     sizes = counts.sum(axis=1, keepdims=True)
     within = ratio(counts, by_lineage[:, pairs.lineage.cat.codes])
     rows = pd.DataFrame({"sample": categorical(samples.categories)})
+    earlier = adata.uns.get(key_added)  # spatial.tl.composition has the same default key.
+    if earlier is not None and not (isinstance(earlier, dict) and "lineages" in earlier):
+        keep_previous(adata.uns, key_added, "uns")
     adata.uns[key_added] = {
         "params": given(label_key=label_key, sample_key=sample_key, lineage_key=lineage_key),
         "labels": crossed(rows, pairs, n_cells=counts, share=counts / sizes, share_of_lineage=within),

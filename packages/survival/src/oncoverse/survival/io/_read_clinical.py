@@ -36,7 +36,9 @@ def _typed(column: pd.Series) -> Any:
 def _id_place(table: pd.DataFrame) -> int | None:
     """A column named as an id, or else the first of text that differs from row to row."""
     named = place_named(table, ID_NAMES)
-    if named is not None and table.columns[named] not in ("", "Unnamed: 0"):
+    # A few values, each in many rows, label groups, as "sample" does in a table of cells.
+    labels_groups = named is not None and table.iloc[:, named].nunique() <= len(table) / 4
+    if named is not None and table.columns[named] not in ("", "Unnamed: 0") and not labels_groups:
         return named
     for place in range(min(table.shape[1], 2)):
         column = table.iloc[:, place]

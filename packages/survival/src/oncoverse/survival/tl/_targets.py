@@ -71,6 +71,8 @@ def targets(
     """
     if not (min_rho == 0 or is_positive(min_rho)) or not is_positive(alpha) or min_rho >= 1 or alpha > 1:
         raise InputError(f"min_rho and alpha must lie between 0 and 1; got {min_rho!r} and {alpha!r}.")
+    if fdr not in (True, False):
+        raise InputError(f"fdr must be True or False; got {fdr!r}. Give the level as alpha.")
     wanted = asked_genes(genes)
     with naming("screen"):
         effect = _gene_effect(screen, dependency)
