@@ -1,5 +1,6 @@
 """Fixtures that the tests of every package share."""
 
+import gc
 import os
 import threading
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from oncoverse.core.expression import _rows
 mpl.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+gc.set_threshold(100_000)  # With all these libraries loaded, collecting takes a twentieth of the time.
 
 
 @pytest.fixture(scope="session")

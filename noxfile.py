@@ -78,7 +78,7 @@ def docs(session: nox.Session) -> None:
 def build(session: nox.Session) -> None:
     """Build into dist/; then, outside the checkout, install each package alone and run its main job.
 
-    Wheels are tried one by one, and the last commit as a whole. `-- git` tries its packages alone too.
+    Wheels are tried one by one, and the last commit as a whole on one job. `-- git` tries all its packages.
     """
     shutil.rmtree("dist", ignore_errors=True)
     wheels = {}
@@ -98,7 +98,7 @@ def build(session: nox.Session) -> None:
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
         python = f"{folder}/env/bin/python"
         session.run("uv", "venv", "--quiet", "--python", str(Path(session.bin, "python")), "env")
-        for name, requirements in [*routes, ("meta", {url})]:
+        for name, requirements in [*routes, ("meta" if "git" in session.posargs else "subtype", {url})]:
             # --exact removes all that this route does not need, and what stays keeps its compiled code.
             session.run("uv", "pip", "install", "--quiet", "--exact", "--python", python, *requirements)
             session.run(python, str(ROOT / "tests/check_install.py"), name, env=NO_SPINNING, external=True)

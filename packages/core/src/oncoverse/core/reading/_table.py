@@ -113,7 +113,7 @@ def _assemble(
         numbers[:, ~is_mixed] if strays else numbers, columns=number_places[~is_mixed], copy=False
     )
     table = pd.concat([pd.DataFrame(words, table.index, dtype=object), table], axis=1).sort_index(axis=1)
-    return table.set_axis([header[at] for at in table.columns.tolist()], axis=1)
+    return table.set_axis([header[int(at)] for at in table.columns.tolist()], axis=1)
 
 
 def parse_table(path: Path, text: bytes, *, is_padded: bool, id_names: Collection[str] = ()) -> pd.DataFrame:

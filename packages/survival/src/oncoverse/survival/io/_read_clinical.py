@@ -57,7 +57,7 @@ def tidied(table: pd.DataFrame, id_key: str | None = None) -> pd.DataFrame:
         # A guess stays among the columns: in a short table it may be a covariate.
         is_sure = id_key is not None or squeezed(columns[place].name) in ID_NAMES
         ids = columns.pop(place) if is_sure else columns[place]
-        index = pd.Index(names_in(ids), dtype=str, name=(is_sure and ids.name) or None)
+        index = pd.Index(names_in(ids), dtype=str, name=str(ids.name) if is_sure and ids.name else None)
     names = unique_names([str(column.name) or "unnamed" for column in columns])
     values = (_typed(column) if column.dtype.kind == "O" else column.array for column in columns)
     return pd.DataFrame(dict(zip(names, values, strict=True)), index)

@@ -1,7 +1,6 @@
 """Read signatures of perturbations: wide or long text, GCT and GCTX."""
 
 import os
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -141,12 +140,12 @@ def _from_text(file: Path) -> anndata.AnnData:
 def _from_table(frame: pd.DataFrame) -> anndata.AnnData:
     if frame.empty or frame.columns.nlevels > 1:
         raise InputError("The table of perturbations is empty, or its columns have several levels.")
-    places = (place_named(frame, names) for names in (_VALUES, _SYMBOLS + _GENE_IDS[:4], _PERTURBATIONS))
-    if len(named := list(takewhile(lambda place: place is not None, places))) == 3:
-        return _from_long(*(frame.iloc[:, place] for place in reversed(named)))
+    places = (place_named(frame, names) for names in (_PERTURBATIONS, _SYMBOLS + _GENE_IDS[:4], _VALUES))
+    if len(named := [frame.iloc[:, place] for place in places if place is not None]) == 3:
+        return _from_long(*named)
     top = frame.iloc[: 5000 : 1 + min(len(frame), 5000) // 200, :10]
     texts = [column for _, column in top.items() if column.dtype.kind == "O"]
-    share = max(gene_share(names_in(labels)) for labels in (top.index, *texts))
+    share = max(map(gene_share, [names_in(top.index), *map(names_in, texts)]))
     # Knockouts are named after genes too, so the rows get the benefit of the doubt.
     if share < 0.3 < gene_share(frame.columns):
         is_own = frame.dtypes.iloc[0].kind == "O" and isinstance(frame.index, pd.RangeIndex)
