@@ -135,8 +135,9 @@ class StoredArray:
 
     def _join(self, pieces: list[_Piece], start: int, stop: int) -> NDArray:
         out = np.empty(stop - start, self._dtype)
-        # From the end: the first piece is the last of the range before, whose thread is then reading it.
-        for piece in reversed(pieces):
+        # In the file's order, so that the system reads ahead. The first piece waits: it is the last of the
+        # range before, whose thread may be reading it.
+        for piece in pieces[1:] + pieces[:1]:
             first = piece.number * self._size
             low, high = max(start, first), min(stop, first + self._size)
             part = out[low - start : high - start]
