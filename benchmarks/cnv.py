@@ -205,8 +205,8 @@ def speed_rows() -> Iterator[dict[str, object]]:
             write_input(Path(folder), n_cells, logged=True)
             for task in tasks:
                 command = [sys.executable, __file__, "--time", task, folder]
-                # Ours runs twice, so that the second process finds its kernels compiled.
-                for _ in range(2 if task == "infer_cnv" else 1):
+                # Twice, so that the second process finds the kernels compiled.
+                for _ in range(2):
                     measured = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
                 if task == "infercnvpy":
                     del measured["extra MB"]  # Its work is done in other processes.
