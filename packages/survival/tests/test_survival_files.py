@@ -132,6 +132,14 @@ def test_a_column_that_groups_the_rows_does_not_name_them(file):
     assert (table.index[1], table["sample"].iloc[1]) == ("AAAC-1", "b")
 
 
+@pytest.mark.parametrize("has_row_names", [False, True])
+def test_biotabs_further_header_rows_are_no_patients(file, has_row_names):
+    rows = ["bcr_patient_barcode\tage_at_diagnosis", "CDE_ID:2673794\tCDE_ID:2006657", "TCGA-05-4244\t70"]
+    rows = [f"{number}\t" * has_row_names + row for number, row in enumerate(rows, 1)]
+    table = survival.io.read_clinical(file("\n".join(["bcr_patient_barcode\tage", *rows, ""])))
+    assert table.age.to_dict() == {"TCGA-05-4244": 70}
+
+
 def test_ids_keep_their_zeros_and_are_not_matched_by_a_guess(file):
     assert list(survival.io.read_clinical(file("age,mrn\n61,007\n"), id_key="mrn").index) == ["007"]
     adata = survival.pp.cohort(LEVELS, CLINICAL.rename({"S-1": "S_1", "S-2": "S.1", "S-3": "s.3"}))

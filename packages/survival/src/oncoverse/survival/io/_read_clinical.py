@@ -105,7 +105,7 @@ def read_clinical(path: File, *, id_key: str | None = None) -> pd.DataFrame:
     if table is None:
         table = parse_table(file, text, is_padded=True, id_names=(*ID_NAMES, squeezed(id_key or "")))
         for row in range(min(len(table), 2)):  # TCGA's Biotab files have two more rows of header.
-            if str(table.iat[row, 0]).startswith("CDE_ID"):
+            if any(str(cell).startswith("CDE_ID") for cell in table.iloc[row]):
                 table = table.iloc[row + 1 :].reset_index(drop=True)
                 break
     elif id_key is None:
