@@ -1,5 +1,7 @@
 """Sparse matrices in files, read past h5py and dask."""
 
+import weakref
+
 import anndata as ad
 import h5py
 import numpy as np
@@ -87,6 +89,14 @@ def test_the_open_file_is_read_though_its_path_is_taken(matrix, tmp_path):
     with h5py.File(write(tmp_path / "x.h5", matrix, chunks=(64,))) as file:
         write(tmp_path / "other.h5", 2 * matrix, chunks=(64,)).replace(tmp_path / "x.h5")
         np.testing.assert_array_equal(read(ad.io.sparse_dataset(file["X"])), matrix.toarray())
+
+
+def test_a_reader_lets_go_of_its_file_without_waiting_for_the_collector(matrix, tmp_path):
+    with h5py.File(write(tmp_path / "x.h5", matrix, chunks=(64,))) as file:
+        held = weakref.ref(dataset := file["X/data"])
+        _stored.StoredArray(dataset, np.float32).reader(0, 100)()
+        del dataset
+        assert held() is None
 
 
 def test_each_chunk_is_inflated_once(matrix, tmp_path, monkeypatch):

@@ -93,6 +93,15 @@ def _zarr_reader(array: Any) -> Fill | None:
     return fill
 
 
+def _read_piece(array: Any, size: int, fill: Fill | None, number: int, out: NDArray | None = None) -> NDArray:
+    # The library is left the chunks that were never written or skipped a filter, and names damage.
+    if fill:
+        with suppress(Exception):
+            fill(number, filled := np.empty(size, array.dtype) if out is None else out)
+            return filled
+    return np.asarray(array[number * size : (number + 1) * size])
+
+
 class _Piece:
     """Whole chunks, read by the first thread that needs them, and freed with the last range that does."""
 
@@ -111,27 +120,18 @@ class StoredArray:
     """A flat array in a file. Ranges that are asked for in order share the chunks in which they meet."""
 
     def __init__(self, array: Any, dtype: DTypeLike) -> None:
-        self._array, self._fill = array, _hdf5_reader(array) or _zarr_reader(array)
-        chunk = array.chunks[0] if array.chunks else 1
-        self._size = chunk if self._fill else chunk * -(-PIECE_VALUES // chunk)
+        chunk, fill = array.chunks[0] if array.chunks else 1, _hdf5_reader(array) or _zarr_reader(array)
+        self._size = chunk if fill else chunk * -(-PIECE_VALUES // chunk)
+        # A method would make a cycle through `_last`, which keeps the file open.
+        self._read = partial(_read_piece, array, self._size, fill)
         self._dtype, self._stored_dtype = np.dtype(dtype), np.dtype(array.dtype)
-        self._last: _Piece | None = None
+        self._last = _Piece(-1, self._read)
 
     def reader(self, start: int, stop: int) -> Callable[[], NDArray]:
         numbers = range(start // self._size, -(-stop // self._size))
-        last = self._last
-        pieces = [last if last and n == last.number else _Piece(n, self._read) for n in numbers]
-        self._last = pieces[-1] if pieces else last
+        pieces = [self._last if n == self._last.number else _Piece(n, self._read) for n in numbers]
+        self._last = pieces[-1] if pieces else self._last
         return partial(self._join, pieces, start, stop)
-
-    def _read(self, number: int, out: NDArray | None = None) -> NDArray:
-        # The library is left the chunks that were never written or skipped a filter, and names damage.
-        if self._fill:
-            with suppress(Exception):
-                filled = np.empty(self._size, self._stored_dtype) if out is None else out
-                self._fill(number, filled)
-                return filled
-        return np.asarray(self._array[number * self._size : (number + 1) * self._size])
 
     def _join(self, pieces: list[_Piece], start: int, stop: int) -> NDArray:
         out = np.empty(stop - start, self._dtype)
